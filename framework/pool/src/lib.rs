@@ -9,6 +9,8 @@ mod block;
 mod buffer;
 #[allow(unsafe_code)]
 mod frames;
+#[allow(unsafe_code)]
+mod future;
 mod queue;
 mod slots;
 #[allow(unsafe_code)]
@@ -16,6 +18,7 @@ mod upkeep;
 
 pub use buffer::{Buffer, Lease};
 pub use frames::Pooled;
+pub use future::PooledFuture;
 pub use queue::{ByteQueue, Segment};
 pub use slots::{Id, Slots};
 pub use upkeep::{Usage, trim, usage};
