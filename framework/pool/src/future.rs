@@ -14,7 +14,8 @@ impl<'a, T> PooledFuture<'a, T> {
     /// Moves `future` into the pool, and pins it there.
     #[inline]
     pub fn new(future: impl Future<Output = T> + 'a) -> Self {
-        let erased: NonNull<dyn Future<Output = T> + 'a> = Pooled::into_raw(Pooled::new(future));
+        let raw = Pooled::into_raw(Pooled::new(future));
+        let erased: NonNull<dyn Future<Output = T> + 'a> = raw;
         // SAFETY: It has just come from `into_raw`, and was only unsized.
         Self(Pooled::into_pin(unsafe { Pooled::from_raw(erased) }))
     }
