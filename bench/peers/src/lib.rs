@@ -1,0 +1,49 @@
+//! What the peers share. Each serves from one thread, on the address in its first argument.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+
+use socket2::{Domain, Socket, Type};
+
+/// The size of an echo server's receive buffers.
+pub const BUFFER_SIZE: usize = 4096;
+/// The listen backlog, which is Linux's default limit.
+pub const BACKLOG: i32 = 4096;
+/// The body of every HTTP response.
+pub const BODY: &str = "Hello, World!";
+
+/// The address to listen on.
+pub fn address() -> SocketAddr {
+    let argument = std::env::args().nth(1).and_then(|text| text.parse().ok());
+    argument.expect("the first argument is the address to listen on")
+}
+
+/// A listener whose connections inherit `TCP_NODELAY`, which saves a system call for each.
+pub fn listener() -> io::Result<TcpListener> {
+    let address = address();
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// Runs `serve` for each connection on a single-threaded tokio runtime: one core's share of a
+/// runtime per core.
+pub fn serve_on_tokio<F>(serve: impl Fn(tokio::net::TcpStream) -> F) -> io::Result<()>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let listener = listener()?;
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    runtime.block_on(async {
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        loop {
+            tokio::spawn(serve(listener.accept().await?.0));
+        }
+    })
+}

@@ -1,0 +1,86 @@
+//! The servers that the benchmark compares. To add one, add a row to [`all`].
+
+use anyhow::{Context, Result};
+
+use crate::workloads::Service::{self, Echo, Http, Http2, HttpClose, Resp};
+
+const NGINX_CONFIG: &str = include_str!("../peers/nginx.conf");
+
+/// A way to start a server.
+#[derive(Clone)]
+pub struct Contender {
+    pub name: String,
+    pub role: Role,
+    /// Words apart by spaces. [`Server::start`](crate::server::Server::start) fills in the names in braces.
+    pub command: String,
+    /// The text of the file that `{config}` names, filled in likewise.
+    pub config: String,
+}
+
+/// What a contender's figures are used for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Floor,
+    Ours,
+    Peer,
+}
+
+/// Every contender but the floor, with what it serves.
+#[rustfmt::skip]
+pub fn all() -> Vec<(&'static [Service], Contender)> {
+    let ours = |name, command| Contender::new(name, Role::Ours, &format!("{{ours}}/{command} --listen {{addr}} --workers 1"));
+    let peer = |name, command| Contender::new(name, Role::Peer, command);
+    let nginx = |config| Contender { config, ..peer("nginx", "/usr/sbin/nginx -e stderr -c {config}") };
+    vec![
+        (&[Echo], ours("anser", "echo-server")),
+        (&[Echo], ours("anser-async", "echo-server-async")),
+        (&[Echo], ours("anser-epoll", "echo-server --driver epoll")),
+        (&[Echo], peer("tokio", "{peers}/tokio-echo {addr}")),
+        (&[Echo], peer("monoio", "{peers}/monoio-echo {addr}")),
+        (&[Echo], peer("compio", "{peers}/compio-echo {addr} {connections}")),
+        (&[Echo], peer("ringline", "{peers}/ringline-echo {addr}")),
+
+        (&[Http, HttpClose], ours("anser", "http-server")),
+        (&[Http, HttpClose], ours("anser-epoll", "http-server --driver epoll")),
+        (&[Http, HttpClose], peer("hyper", "{peers}/hyper-http {addr}")),
+        // It ignores `Connection: close`.
+        (&[Http], peer("may_minihttp", "{peers}/may-http {addr}")),
+        (&[Http, HttpClose], peer("libh2o", "{peers}/h2o-http {port}")),
+        (&[Http, HttpClose], nginx(NGINX_CONFIG.to_owned())),
+
+        (&[Http2], peer("libh2o", "{peers}/h2o-http {port}")),
+        (&[Http2], ours("anser", "http-server")),
+        (&[Http2], peer("hyper", "{peers}/hyper-http {addr} http2")),
+        (&[Http2], nginx(NGINX_CONFIG.replace("listen {addr}", "listen {addr} http2"))),
+
+        (&[Resp], ours("anser", "kv-server")),
+        (&[Resp], ours("anser-epoll", "kv-server --driver epoll")),
+        (&[Resp], Contender { config: "save \"\"".to_owned(), ..peer("redis", "redis-server {config} --bind 127.0.0.1 --port {port} --dir {scratch}") }),
+    ]
+}
+
+impl Contender {
+    fn new(name: &str, role: Role, command: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            role,
+            command: command.to_owned(),
+            config: String::new(),
+        }
+    }
+
+    /// The floor for one of its [protocols](crate::floor::Protocol).
+    pub fn floor(protocol: &str) -> Self {
+        Self::new(
+            "floor",
+            Role::Floor,
+            &format!("{{bench}} floor {protocol} --listen {{addr}}"),
+        )
+    }
+
+    /// Reads `NAME=COMMAND`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let (name, command) = text.split_once('=').context("expected NAME=COMMAND")?;
+        Ok(Self::new(name, Role::Ours, command))
+    }
+}

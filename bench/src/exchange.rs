@@ -1,0 +1,244 @@
+//! What the load generator sends on a connection, and how it checks the answer. There is no I/O here.
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// The fields that a browser adds to `Host`.
+pub const BROWSER_FIELDS: &[&str] = &[
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
+    "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "Accept-Language: en-US,en;q=0.5",
+    "Accept-Encoding: gzip, deflate, br",
+];
+
+const HTTP_BODY: &[u8] = b"Hello, World!";
+/// This many echo messages in a row differ, so an answer that is stale or meant for another
+/// connection is caught.
+const ECHO_VARIANTS: usize = 1 << 16;
+
+/// One write by the client and the whole answer to it.
+#[derive(Clone, Copy)]
+pub enum Exchange {
+    /// `size` bytes that must come back unchanged.
+    Echo { size: usize },
+    /// `depth` pipelined requests for `/`, with `Host` and `fields`.
+    Http {
+        fields: &'static [&'static str],
+        depth: usize,
+    },
+}
+
+impl Exchange {
+    /// How many requests one exchange counts for.
+    pub fn requests(self) -> u64 {
+        match self {
+            Self::Echo { .. } => 1,
+            Self::Http { depth, .. } => depth as u64,
+        }
+    }
+}
+
+/// The part of an answer that a connection still waits for.
+#[derive(Default)]
+pub struct Awaited {
+    /// Bytes of an echo, or HTTP responses.
+    remaining: usize,
+    /// Where in the script's bytes the echo continues.
+    offset: usize,
+    /// The start of an HTTP response.
+    partial: Vec<u8>,
+}
+
+/// Writes the requests of an [`Exchange`] and checks its answers, for all connections.
+pub struct Script {
+    exchange: Exchange,
+    /// Noise that echo messages are cut from, or the HTTP requests.
+    bytes: Vec<u8>,
+    echo_count: usize,
+    /// The last response that passed. Only its date changes, so most need no parsing.
+    good_response: Vec<u8>,
+}
+
+impl Script {
+    pub fn new(exchange: Exchange, host: &str) -> Self {
+        let bytes = match exchange {
+            Exchange::Echo { size } => noise().take(ECHO_VARIANTS + size).collect(),
+            Exchange::Http { fields, depth } => {
+                let fields: String = fields.iter().flat_map(|field| [field, "\r\n"]).collect();
+                format!("GET / HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n")
+                    .repeat(depth)
+                    .into_bytes()
+            }
+        };
+        Self {
+            exchange,
+            bytes,
+            echo_count: 0,
+            good_response: Vec::new(),
+        }
+    }
+
+    /// Starts an exchange, and returns the bytes to send.
+    pub fn begin(&mut self, awaited: &mut Awaited) -> &[u8] {
+        match self.exchange {
+            Exchange::Echo { size } => {
+                self.echo_count += 1;
+                (awaited.remaining, awaited.offset) = (size, self.echo_count % ECHO_VARIANTS);
+                &self.bytes[awaited.offset..][..size]
+            }
+            Exchange::Http { depth, .. } => {
+                awaited.remaining = depth;
+                &self.bytes
+            }
+        }
+    }
+
+    /// Checks the next bytes of an answer, and says whether it is now complete.
+    pub fn check(&mut self, awaited: &mut Awaited, input: &[u8]) -> Result<bool> {
+        match self.exchange {
+            Exchange::Echo { .. } => {
+                ensure!(
+                    input.len() <= awaited.remaining,
+                    "the server sent more than was asked for"
+                );
+                ensure!(
+                    self.bytes[awaited.offset..].starts_with(input),
+                    "the server echoed a wrong byte"
+                );
+                awaited.offset += input.len();
+                awaited.remaining -= input.len();
+            }
+            Exchange::Http { .. } if awaited.partial.is_empty() => {
+                let rest = self.check_responses(&mut awaited.remaining, input)?;
+                awaited.partial.extend_from_slice(rest);
+            }
+            Exchange::Http { .. } => {
+                awaited.partial.extend_from_slice(input);
+                awaited.partial = self
+                    .check_responses(&mut awaited.remaining, &awaited.partial)?
+                    .to_vec();
+            }
+        }
+        Ok(awaited.remaining == 0)
+    }
+
+    /// Counts off the whole responses in `input`, and returns what follows them.
+    fn check_responses<'a>(
+        &mut self,
+        remaining: &mut usize,
+        mut input: &'a [u8],
+    ) -> Result<&'a [u8]> {
+        while !input.is_empty() {
+            ensure!(*remaining > 0, "the server sent more than was asked for");
+            if self.good_response.is_empty() || !input.starts_with(&self.good_response) {
+                let Some(response) = parse_response(input)? else {
+                    break;
+                };
+                response.clone_into(&mut self.good_response);
+            }
+            input = &input[self.good_response.len()..];
+            *remaining -= 1;
+        }
+        Ok(input)
+    }
+}
+
+/// Returns the response at the start of `input` if it is whole, and fails if it is wrong.
+fn parse_response(input: &[u8]) -> Result<Option<&[u8]>> {
+    let mut fields = [httparse::EMPTY_HEADER; 32];
+    let mut head = httparse::Response::new(&mut fields);
+    let parsed = head
+        .parse(input)
+        .context("the server's response is malformed")?;
+    let httparse::Status::Complete(head_size) = parsed else {
+        return Ok(None);
+    };
+    if let Some(status) = head.code.filter(|&status| status != 200) {
+        bail!("the server answered with status {status}");
+    }
+    let length = head
+        .headers
+        .iter()
+        .find(|field| field.name.eq_ignore_ascii_case("content-length"));
+    ensure!(
+        length.is_some_and(|field| field.value == HTTP_BODY.len().to_string().as_bytes()),
+        "the server's Content-Length is wrong or missing"
+    );
+    let response = input.get(..head_size + HTTP_BODY.len());
+    ensure!(
+        response.is_none_or(|bytes| bytes.ends_with(HTTP_BODY)),
+        "the server sent a wrong body"
+    );
+    Ok(response)
+}
+
+/// The high bytes of a linear congruential generator.
+fn noise() -> impl Iterator<Item = u8> {
+    let next = |state: &u64| {
+        Some(
+            state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1),
+        )
+    };
+    std::iter::successors(Some(1), next).map(|state| (state >> 56) as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RESPONSE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nHello, World!";
+
+    /// Whether each read of `size` bytes completed an exchange of two requests.
+    fn check_http(answer: &str, size: usize) -> Result<Vec<bool>> {
+        let mut script = Script::new(
+            Exchange::Http {
+                fields: &[],
+                depth: 2,
+            },
+            "host",
+        );
+        let mut awaited = Awaited::default();
+        script.begin(&mut awaited);
+        answer
+            .as_bytes()
+            .chunks(size)
+            .map(|read| script.check(&mut awaited, read))
+            .collect()
+    }
+
+    #[test]
+    fn responses_complete_at_their_last_byte_however_they_are_split() {
+        let answer = RESPONSE.repeat(2);
+        for size in 1..=answer.len() {
+            let completed = check_http(&answer, size).unwrap();
+            assert_eq!(
+                completed.iter().position(|&done| done),
+                Some(completed.len() - 1)
+            );
+        }
+    }
+
+    #[test]
+    fn wrong_or_surplus_response_after_a_good_one_is_caught() {
+        for (second, complaint) in [
+            (RESPONSE.replace("200", "500"), "status 500"),
+            (RESPONSE.replace("13", "14"), "Content-Length"),
+            (RESPONSE.replace('!', "?"), "wrong body"),
+            (RESPONSE.repeat(2), "more than was asked"),
+        ] {
+            let error = check_http(&format!("{RESPONSE}{second}"), 1000).unwrap_err();
+            assert!(error.to_string().contains(complaint), "{error}");
+        }
+    }
+
+    #[test]
+    fn echo_of_another_connections_message_is_caught() {
+        let mut script = Script::new(Exchange::Echo { size: 64 }, "host");
+        let (mut first, mut second) = Default::default();
+        let message = script.begin(&mut first).to_vec();
+        script.begin(&mut second);
+        assert!(script.check(&mut second, &message).is_err());
+        assert!(script.check(&mut first, &message).unwrap());
+    }
+}

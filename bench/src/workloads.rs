@@ -1,0 +1,120 @@
+//! What the benchmark asks of a server. To add a workload, add a row to [`ALL`].
+
+use crate::exchange::{BROWSER_FIELDS, Exchange};
+use crate::tools::Tool;
+
+/// A load, and the servers that it applies to.
+pub struct Workload {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub service: Service,
+    /// The [protocol](crate::floor::Protocol) in which the floor answers it.
+    pub floor: Option<&'static str>,
+    pub connections: u32,
+    pub method: Method,
+}
+
+/// What a server must offer to take part.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Service {
+    Echo,
+    Http,
+    /// HTTP/1.1 that closes the connection when a request asks it to.
+    HttpClose,
+    Http2,
+    Resp,
+}
+
+/// What is measured, and under what load.
+#[derive(Clone, Copy)]
+pub enum Method {
+    /// Speed under our generator's closed loop.
+    ClosedLoop(Exchange),
+    /// Speed under our generator, at half the rate that the first contender reaches in a closed loop
+    /// at the start of the round.
+    HalfLoad(Exchange),
+    /// Speed under another program's load.
+    Tool(Tool),
+    /// Memory for connections that have completed one exchange.
+    Idle(Exchange),
+}
+
+const ECHO: Exchange = Exchange::Echo { size: 64 };
+const BROWSER: Exchange = Exchange::Http {
+    fields: BROWSER_FIELDS,
+    depth: 1,
+};
+
+#[rustfmt::skip]
+pub const ALL: &[Workload] = {
+    use {Method::{ClosedLoop, HalfLoad, Idle}, Service::*};
+    &[
+        Workload {
+            name: "echo", about: "64 B echo",
+            service: Echo, floor: Some("echo"), connections: 256, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "echo-10k", about: "64 B echo",
+            service: Echo, floor: Some("echo"), connections: 10_000, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "echo-1", about: "64 B echo",
+            service: Echo, floor: Some("echo"), connections: 1, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "echo-half", about: "64 B echo at half load",
+            service: Echo, floor: Some("echo"), connections: 256, method: HalfLoad(ECHO),
+        },
+        Workload {
+            name: "echo-idle", about: "memory after one 64 B echo each",
+            service: Echo, floor: None, connections: 15_000, method: Idle(ECHO),
+        },
+        Workload {
+            name: "http", about: "HTTP/1.1 with browser headers",
+            service: Http, floor: Some("http"), connections: 256, method: ClosedLoop(BROWSER),
+        },
+        Workload {
+            name: "http-wrk", about: "HTTP/1.1 with browser headers, from wrk",
+            service: Http, floor: Some("http"), connections: 256,
+            method: Method::Tool(Tool::Wrk { fields: BROWSER_FIELDS, depth: 1 }),
+        },
+        Workload {
+            name: "http-pipelined", about: "HTTP/1.1, Host only, pipelined 16 deep",
+            service: Http, floor: Some("http"), connections: 256,
+            method: ClosedLoop(Exchange::Http { fields: &[], depth: 16 }),
+        },
+        Workload {
+            name: "http-pipelined-wrk", about: "HTTP/1.1, Host only, pipelined 16 deep, from wrk",
+            service: Http, floor: Some("http"), connections: 256,
+            method: Method::Tool(Tool::Wrk { fields: &[], depth: 16 }),
+        },
+        Workload {
+            name: "http-close", about: "HTTP/1.1, one request a connection, from wrk",
+            service: HttpClose, floor: Some("http-close"), connections: 64,
+            method: Method::Tool(Tool::Wrk { fields: &["Connection: close"], depth: 1 }),
+        },
+        Workload {
+            name: "http-half", about: "HTTP/1.1 with browser headers at half load",
+            service: Http, floor: Some("http"), connections: 256, method: HalfLoad(BROWSER),
+        },
+        Workload {
+            name: "http-idle", about: "memory after one HTTP/1.1 request each",
+            service: Http, floor: None, connections: 15_000, method: Idle(BROWSER),
+        },
+        Workload {
+            name: "http2", about: "cleartext HTTP/2, 32 streams each, from h2load",
+            service: Http2, floor: None, connections: 64,
+            method: Method::Tool(Tool::H2load { arguments: &["-m32"] }),
+        },
+        Workload {
+            name: "redis", about: "SET and GET from redis-benchmark",
+            service: Resp, floor: Some("resp"), connections: 50,
+            method: Method::Tool(Tool::RedisBenchmark { depth: 1 }),
+        },
+        Workload {
+            name: "redis-pipelined", about: "SET and GET from redis-benchmark -P16",
+            service: Resp, floor: Some("resp"), connections: 50,
+            method: Method::Tool(Tool::RedisBenchmark { depth: 16 }),
+        },
+    ]
+};
