@@ -61,21 +61,12 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
 
 impl Contender {
     fn new(name: &str, role: Role, command: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            role,
-            command: command.to_owned(),
-            config: String::new(),
-        }
+        Self { name: name.to_owned(), role, command: command.to_owned(), config: String::new() }
     }
 
     /// The floor for one of its [protocols](crate::floor::Protocol).
     pub fn floor(protocol: &str) -> Self {
-        Self::new(
-            "floor",
-            Role::Floor,
-            &format!("{{bench}} floor {protocol} --listen {{addr}}"),
-        )
+        Self::new("floor", Role::Floor, &format!("{{bench}} floor {protocol} --listen {{addr}}"))
     }
 
     /// Reads `NAME=COMMAND`.

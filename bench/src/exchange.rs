@@ -21,10 +21,7 @@ pub enum Exchange {
     /// `size` bytes that must come back unchanged.
     Echo { size: usize },
     /// `depth` pipelined requests for `/`, with `Host` and `fields`.
-    Http {
-        fields: &'static [&'static str],
-        depth: usize,
-    },
+    Http { fields: &'static [&'static str], depth: usize },
 }
 
 impl Exchange {
@@ -64,17 +61,10 @@ impl Script {
             Exchange::Echo { size } => noise().take(ECHO_VARIANTS + size).collect(),
             Exchange::Http { fields, depth } => {
                 let fields: String = fields.iter().flat_map(|field| [field, "\r\n"]).collect();
-                format!("GET / HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n")
-                    .repeat(depth)
-                    .into_bytes()
+                format!("GET / HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n").repeat(depth).into_bytes()
             }
         };
-        Self {
-            exchange,
-            bytes,
-            echo_count: 0,
-            good_response: Vec::new(),
-        }
+        Self { exchange, bytes, echo_count: 0, good_response: Vec::new() }
     }
 
     /// Starts an exchange, and returns the bytes to send.
@@ -113,9 +103,8 @@ impl Script {
             }
             Exchange::Http { .. } => {
                 awaited.partial.extend_from_slice(input);
-                awaited.partial = self
-                    .check_responses(&mut awaited.remaining, &awaited.partial)?
-                    .to_vec();
+                awaited.partial =
+                    self.check_responses(&mut awaited.remaining, &awaited.partial)?.to_vec();
             }
         }
         Ok(awaited.remaining == 0)
@@ -146,19 +135,15 @@ impl Script {
 fn parse_response(input: &[u8]) -> Result<Option<&[u8]>> {
     let mut fields = [httparse::EMPTY_HEADER; 32];
     let mut head = httparse::Response::new(&mut fields);
-    let parsed = head
-        .parse(input)
-        .context("the server's response is malformed")?;
+    let parsed = head.parse(input).context("the server's response is malformed")?;
     let httparse::Status::Complete(head_size) = parsed else {
         return Ok(None);
     };
     if let Some(status) = head.code.filter(|&status| status != 200) {
         bail!("the server answered with status {status}");
     }
-    let length = head
-        .headers
-        .iter()
-        .find(|field| field.name.eq_ignore_ascii_case("content-length"));
+    let length =
+        head.headers.iter().find(|field| field.name.eq_ignore_ascii_case("content-length"));
     ensure!(
         length.is_some_and(|field| field.value == HTTP_BODY.len().to_string().as_bytes()),
         "the server's Content-Length is wrong or missing"
@@ -173,13 +158,7 @@ fn parse_response(input: &[u8]) -> Result<Option<&[u8]>> {
 
 /// The high bytes of a linear congruential generator.
 fn noise() -> impl Iterator<Item = u8> {
-    let next = |state: &u64| {
-        Some(
-            state
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1),
-        )
-    };
+    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
     std::iter::successors(Some(1), next).map(|state| (state >> 56) as u8)
 }
 
@@ -191,20 +170,10 @@ mod tests {
 
     /// Whether each read of `size` bytes completed an exchange of two requests.
     fn check_http(answer: &str, size: usize) -> Result<Vec<bool>> {
-        let mut script = Script::new(
-            Exchange::Http {
-                fields: &[],
-                depth: 2,
-            },
-            "host",
-        );
+        let mut script = Script::new(Exchange::Http { fields: &[], depth: 2 }, "host");
         let mut awaited = Awaited::default();
         script.begin(&mut awaited);
-        answer
-            .as_bytes()
-            .chunks(size)
-            .map(|read| script.check(&mut awaited, read))
-            .collect()
+        answer.as_bytes().chunks(size).map(|read| script.check(&mut awaited, read)).collect()
     }
 
     #[test]
@@ -212,10 +181,7 @@ mod tests {
         let answer = RESPONSE.repeat(2);
         for size in 1..=answer.len() {
             let completed = check_http(&answer, size).unwrap();
-            assert_eq!(
-                completed.iter().position(|&done| done),
-                Some(completed.len() - 1)
-            );
+            assert_eq!(completed.iter().position(|&done| done), Some(completed.len() - 1));
         }
     }
 

@@ -62,11 +62,7 @@ pub fn serve(listener: TcpListener, protocol: Protocol, connections_max: u32) ->
         ring.dispatch(|queue, slot, event| match event {
             Event::Accepted => {
                 tails[slot as usize] = Tail::default();
-                if closes {
-                    queue.receive_once(slot)
-                } else {
-                    queue.receive(slot)
-                }
+                if closes { queue.receive_once(slot) } else { queue.receive(slot) }
             }
             Event::Received(input) => match answerer.answer(&mut tails[slot as usize], input) {
                 [] if closes => queue.receive_once(slot),
@@ -90,11 +86,7 @@ struct Answerer {
 
 impl Answerer {
     fn new(protocol: Protocol) -> Self {
-        Self {
-            protocol,
-            blank_line: Finder::new(b"\r\n\r\n"),
-            output: Vec::new(),
-        }
+        Self { protocol, blank_line: Finder::new(b"\r\n\r\n"), output: Vec::new() }
     }
 
     fn answer<'a>(&'a mut self, tail: &mut Tail, input: &'a [u8]) -> &'a [u8] {
@@ -129,15 +121,9 @@ impl Answerer {
     /// arguments after it tells SET from GET.
     fn answer_resp(&mut self, tail: &Tail, input: &[u8]) {
         let split = (tail[2] == b'*').then_some(0);
-        let counts = split
-            .into_iter()
-            .chain(memchr::memchr_iter(b'*', input).map(|star| star + 1));
+        let counts = split.into_iter().chain(memchr::memchr_iter(b'*', input).map(|star| star + 1));
         for count in counts.filter_map(|index| input.get(index)) {
-            let reply: &[u8] = if *count == b'3' {
-                b"+OK\r\n"
-            } else {
-                b"$3\r\nxxx\r\n"
-            };
+            let reply: &[u8] = if *count == b'3' { b"+OK\r\n" } else { b"$3\r\nxxx\r\n" };
             self.output.extend_from_slice(reply);
         }
     }
@@ -151,9 +137,8 @@ mod tests {
         for size in 1..=input.len() {
             let (mut answerer, mut tail) = (Answerer::new(protocol), Tail::default());
             let reads = input.chunks(size);
-            let output: Vec<u8> = reads
-                .flat_map(|read| answerer.answer(&mut tail, read).to_vec())
-                .collect();
+            let output: Vec<u8> =
+                reads.flat_map(|read| answerer.answer(&mut tail, read).to_vec()).collect();
             assert_eq!(output, expected, "in reads of {size} bytes");
         }
     }

@@ -92,10 +92,7 @@ impl Generator {
             self.ring.adopt(slot, stream)?;
             self.ring.queue.receive(slot)?;
             let now = Instant::now();
-            self.connections.push(Connection {
-                awaited: Awaited::default(),
-                due: now,
-            });
+            self.connections.push(Connection { awaited: Awaited::default(), due: now });
             self.begin(slot, now)?;
             if (slot + 1) % CONNECT_BATCH == 0 {
                 self.finish()?;
@@ -114,9 +111,9 @@ impl Generator {
         loop {
             let due = match pace {
                 Pace::ClosedLoop => now,
-                Pace::Fixed {
-                    requests_per_second,
-                } => start + Duration::from_secs_f64(started as f64 / requests_per_second),
+                Pace::Fixed { requests_per_second } => {
+                    start + Duration::from_secs_f64(started as f64 / requests_per_second)
+                }
             };
             if due >= start + duration {
                 break;
@@ -137,11 +134,8 @@ impl Generator {
 
     /// Sums up the runs since the last call of this or of `connect`.
     pub fn take_traffic(&mut self) -> Traffic {
-        let quantile = |quantile| {
-            Some(Duration::from_nanos(
-                self.latencies.value_at_quantile(quantile),
-            ))
-        };
+        let quantile =
+            |quantile| Some(Duration::from_nanos(self.latencies.value_at_quantile(quantile)));
         let traffic = Traffic {
             requests: self.latencies.len() * self.exchange.requests(),
             latency: [0.5, 0.99, 0.999].map(quantile),
@@ -164,10 +158,7 @@ impl Generator {
     fn begin(&mut self, slot: Slot, due: Instant) -> Result<()> {
         let connection = &mut self.connections[slot as usize];
         connection.due = due;
-        Ok(self
-            .ring
-            .queue
-            .send(slot, self.script.begin(&mut connection.awaited))?)
+        Ok(self.ring.queue.send(slot, self.script.begin(&mut connection.awaited))?)
     }
 
     /// Sends what is queued, checks what has arrived, and returns the time.
@@ -178,13 +169,10 @@ impl Generator {
             self.last_progress = now;
         }
         self.ring.dispatch(|_, slot, event| {
-            let Event::Received(input) = event else {
-                bail!("the server closed a connection")
-            };
+            let Event::Received(input) = event else { bail!("the server closed a connection") };
             let connection = &mut self.connections[slot as usize];
             if self.script.check(&mut connection.awaited, input)? {
-                self.latencies
-                    .record((now - connection.due).as_nanos() as u64)?;
+                self.latencies.record((now - connection.due).as_nanos() as u64)?;
                 self.free.push_back(slot);
                 self.last_progress = now;
             }
@@ -227,12 +215,8 @@ mod tests {
     }
 
     fn run_100_exchanges(mut generator: Generator) -> Result<Traffic> {
-        generator.run(
-            Pace::Fixed {
-                requests_per_second: 1000.0,
-            },
-            Duration::from_micros(99_500),
-        )?;
+        generator
+            .run(Pace::Fixed { requests_per_second: 1000.0 }, Duration::from_micros(99_500))?;
         Ok(generator.take_traffic())
     }
 
@@ -267,9 +251,6 @@ mod tests {
         });
         let traffic = run_100_exchanges(generator).unwrap();
         assert_eq!(traffic.requests, 100);
-        assert!(
-            traffic.latency[0].unwrap() >= Duration::from_millis(100),
-            "{traffic:?}"
-        );
+        assert!(traffic.latency[0].unwrap() >= Duration::from_millis(100), "{traffic:?}");
     }
 }

@@ -84,11 +84,7 @@ fn main() -> Result<()> {
             let listener =
                 floor::listen(listen).with_context(|| format!("cannot listen on {listen}"))?;
             println!("listening on {}", listener.local_addr()?);
-            Ok(floor::serve(
-                listener,
-                protocol,
-                descriptors_max.min(SLOTS_MAX) as u32,
-            )?)
+            Ok(floor::serve(listener, protocol, descriptors_max.min(SLOTS_MAX) as u32)?)
         }
     }
 }
@@ -96,17 +92,9 @@ fn main() -> Result<()> {
 impl Load {
     fn run(self) -> Result<()> {
         let exchange = match (self.http, self.pipeline) {
-            (false, _) => Exchange::Echo {
-                size: self.size.get().into(),
-            },
-            (true, None) => Exchange::Http {
-                fields: BROWSER_FIELDS,
-                depth: 1,
-            },
-            (true, Some(depth)) => Exchange::Http {
-                fields: &[],
-                depth: depth.get().into(),
-            },
+            (false, _) => Exchange::Echo { size: self.size.get().into() },
+            (true, None) => Exchange::Http { fields: BROWSER_FIELDS, depth: 1 },
+            (true, Some(depth)) => Exchange::Http { fields: &[], depth: depth.get().into() },
         };
         let pace = self.rate.map_or(Pace::ClosedLoop, |rate| Pace::Fixed {
             requests_per_second: rate.get().into(),
@@ -126,9 +114,6 @@ impl Load {
 
 fn parse_seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse()?;
-    ensure!(
-        (0.001..=86_400.0).contains(&seconds),
-        "expected between a millisecond and a day"
-    );
+    ensure!((0.001..=86_400.0).contains(&seconds), "expected between a millisecond and a day");
     Ok(Duration::from_secs_f64(seconds))
 }

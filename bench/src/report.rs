@@ -41,10 +41,7 @@ impl fmt::Display for Memory {
 /// A workload in one line.
 pub fn describe(workload: &Workload) -> String {
     let plural = if workload.connections == 1 { "" } else { "s" };
-    format!(
-        "{}, {} connection{plural}",
-        workload.about, workload.connections
-    )
+    format!("{}, {} connection{plural}", workload.about, workload.connections)
 }
 
 /// The table of CPU, throughput and latency. Ratios and overheads are to the first contender.
@@ -53,21 +50,12 @@ pub fn speed(results: &[(&Contender, Vec<Sample>)]) -> String {
         return String::new();
     };
     let ratios = |samples: &[Sample]| {
-        Spread::of(
-            samples
-                .iter()
-                .zip(base_samples)
-                .map(|(own, base)| own.cost() / base.cost()),
-        )
+        Spread::of(samples.iter().zip(base_samples).map(|(own, base)| own.cost() / base.cost()))
     };
     let base_cost = Spread::of(base_samples.iter().map(Sample::cost)).median;
     let overhead = |samples: &[Sample]| (ratios(samples).median - 1.0) * base_cost;
-    let peers = results
-        .iter()
-        .filter(|(contender, _)| contender.role == Role::Peer);
-    let best_peer_overhead = peers
-        .map(|(_, samples)| overhead(samples))
-        .min_by(f64::total_cmp);
+    let peers = results.iter().filter(|(contender, _)| contender.role == Role::Peer);
+    let best_peer_overhead = peers.map(|(_, samples)| overhead(samples)).min_by(f64::total_cmp);
     let best_peer_overhead =
         best_peer_overhead.filter(|&best| base.role == Role::Floor && best > 0.0);
 
@@ -86,16 +74,10 @@ pub fn speed(results: &[(&Contender, Vec<Sample>)]) -> String {
     ];
     let rows = results.iter().map(|(contender, samples)| {
         let median = |figure: fn(&Sample) -> f64| Spread::of(samples.iter().map(figure)).median;
-        let Spread {
-            low,
-            median: ratio,
-            high,
-        } = ratios(samples);
+        let Spread { low, median: ratio, high } = ratios(samples);
         let latency = |index: usize| {
-            let rounds: Option<Vec<_>> = samples
-                .iter()
-                .map(|sample| sample.traffic.latency[index].map(micros))
-                .collect();
+            let rounds: Option<Vec<_>> =
+                samples.iter().map(|sample| sample.traffic.latency[index].map(micros)).collect();
             or_dash(rounds.map(|rounds| format!("{:.0}", Spread::of(rounds).median)))
         };
         [
@@ -108,10 +90,7 @@ pub fn speed(results: &[(&Contender, Vec<Sample>)]) -> String {
                 "{:.0}%",
                 100.0 * median(|sample| sample.server_cpu.div_duration_f64(sample.traffic.elapsed))
             ),
-            format!(
-                "{:.0}",
-                median(|sample| sample.traffic.requests_per_second())
-            ),
+            format!("{:.0}", median(|sample| sample.traffic.requests_per_second())),
             latency(0),
             latency(1),
             latency(2),
@@ -123,34 +102,17 @@ pub fn speed(results: &[(&Contender, Vec<Sample>)]) -> String {
 /// The table of idle connections' memory.
 pub fn memory(results: &[(&Contender, Vec<Memory>)]) -> String {
     let rows = results.iter().map(|(contender, rounds)| {
-        let Memory {
-            total,
-            each_further,
-        } = rounds[0];
-        [
-            contender.name.clone(),
-            format!("{each_further:.0}"),
-            format!("{:.2}", total / 1e6),
-        ]
+        let Memory { total, each_further } = rounds[0];
+        [contender.name.clone(), format!("{each_further:.0}"), format!("{:.2}", total / 1e6)]
     });
-    table(
-        [
-            "Server",
-            "Bytes for each further connection",
-            "Whole process MB",
-        ],
-        rows,
-    )
+    table(["Server", "Bytes for each further connection", "Whole process MB"], rows)
 }
 
 /// Lays out a Markdown table whose columns also line up as plain text.
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut rows: Vec<_> = std::iter::once(titles.map(str::to_owned))
-        .chain(rows)
-        .collect();
+    let mut rows: Vec<_> = std::iter::once(titles.map(str::to_owned)).chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .fold(3, |width, row| width.max(row[column].chars().count()))
+        rows.iter().fold(3, |width, row| width.max(row[column].chars().count()))
     });
     let mut rule = widths.map(|width| "-".repeat(width - 1) + ":");
     rule[0] = "-".repeat(widths[0]);
@@ -201,63 +163,31 @@ mod tests {
     use super::*;
 
     fn samples(costs: [u64; 3]) -> Vec<Sample> {
-        let traffic = || Traffic {
-            requests: 1000,
-            elapsed: Duration::from_secs(1),
-            latency: [None; 3],
-        };
+        let traffic =
+            || Traffic { requests: 1000, elapsed: Duration::from_secs(1), latency: [None; 3] };
         costs
-            .map(|cost| Sample {
-                traffic: traffic(),
-                server_cpu: Duration::from_millis(cost),
-            })
+            .map(|cost| Sample { traffic: traffic(), server_cpu: Duration::from_millis(cost) })
             .into()
     }
 
     #[test]
     fn quartiles_interpolate_between_sorted_values() {
-        assert_eq!(
-            Spread::of([4.0, 1.0, 3.0, 2.0]),
-            Spread {
-                low: 1.75,
-                median: 2.5,
-                high: 3.25
-            }
-        );
-        assert_eq!(
-            Spread::of([7.0]),
-            Spread {
-                low: 7.0,
-                median: 7.0,
-                high: 7.0
-            }
-        );
+        assert_eq!(Spread::of([4.0, 1.0, 3.0, 2.0]), Spread { low: 1.75, median: 2.5, high: 3.25 });
+        assert_eq!(Spread::of([7.0]), Spread { low: 7.0, median: 7.0, high: 7.0 });
     }
 
     #[test]
     fn ratio_is_the_median_of_each_rounds_ratio_and_overhead_follows_from_it() {
         let floor = Contender::floor("echo");
         let ours = Contender::parse("ours=server").unwrap();
-        let peer = Contender {
-            role: Role::Peer,
-            ..Contender::parse("peer=server").unwrap()
-        };
+        let peer = Contender { role: Role::Peer, ..Contender::parse("peer=server").unwrap() };
         // The ratio of the medians would be 33 / 20.
         let table = speed(&[
             (&floor, samples([10, 20, 30])),
             (&ours, samples([11, 40, 33])),
             (&peer, samples([15, 30, 45])),
         ]);
-        let cells: Vec<_> = table
-            .lines()
-            .nth(3)
-            .unwrap()
-            .split('|')
-            .map(str::trim)
-            .collect();
-        assert_eq!(
-            cells[1..6],
-            ["ours", "33.000", "1.100 (1.100–1.550)", "2.000", "0.20"]
-        );
+        let cells: Vec<_> = table.lines().nth(3).unwrap().split('|').map(str::trim).collect();
+        assert_eq!(cells[1..6], ["ours", "33.000", "1.100 (1.100–1.550)", "2.000", "0.20"]);
     }
 }

@@ -74,12 +74,7 @@ impl Ring {
             )?;
         }
         let outbox = Vec::with_capacity(SEND_SIZE_MAX);
-        Ok(Self {
-            queue: Queue { uring, outbox },
-            buffers,
-            completed: Vec::new(),
-            listener: None,
-        })
+        Ok(Self { queue: Queue { uring, outbox }, buffers, completed: Vec::new(), listener: None })
     }
 
     /// Accepts connections into free slots from now on.
@@ -89,10 +84,7 @@ impl Ring {
 
     /// Moves a connection into `slot`.
     pub fn adopt(&mut self, slot: Slot, stream: TcpStream) -> io::Result<()> {
-        self.queue
-            .uring
-            .submitter()
-            .register_files_update(slot, &[stream.as_raw_fd()])?;
+        self.queue.uring.submitter().register_files_update(slot, &[stream.as_raw_fd()])?;
         Ok(())
     }
 
@@ -106,12 +98,7 @@ impl Ring {
         &mut self,
         mut handle: impl FnMut(&mut Queue, Slot, Event) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Self {
-            queue,
-            buffers,
-            completed,
-            listener,
-        } = self;
+        let Self { queue, buffers, completed, listener } = self;
         completed.extend(queue.uring.completion());
         for completion in completed.drain(..) {
             let (kind, slot) = (completion.user_data() >> 32, completion.user_data() as Slot);
@@ -137,9 +124,9 @@ impl Ring {
                 (RECEIVE | RECEIVE_ONCE, ..) => handle(queue, slot, Event::Ended)?,
                 // The connection's receive reports that the peer has gone.
                 (SEND, ..) if matches!(-result, libc::EPIPE | libc::ECONNRESET) => {}
-                (SEND, ..) if result >= 0 || result == -libc::EAGAIN => Err(io::Error::other(
-                    "a message did not fit in the socket's send buffer",
-                ))?,
+                (SEND, ..) if result >= 0 || result == -libc::EAGAIN => {
+                    Err(io::Error::other("a message did not fit in the socket's send buffer"))?
+                }
                 _ => Err(io::Error::from_raw_os_error(-result))?,
             }
             if let Some(id) = buffer {
@@ -173,22 +160,14 @@ pub struct Queue {
 impl Queue {
     /// Receives until the connection ends.
     pub fn receive(&mut self, slot: Slot) -> io::Result<()> {
-        self.push(
-            RECEIVE,
-            slot,
-            opcode::RecvMulti::new(Fixed(slot), BUFFER_GROUP).build(),
-        )
+        self.push(RECEIVE, slot, opcode::RecvMulti::new(Fixed(slot), BUFFER_GROUP).build())
     }
 
     /// Receives once, which leaves nothing to cancel before a close.
     pub fn receive_once(&mut self, slot: Slot) -> io::Result<()> {
         let receive =
             opcode::Recv::new(Fixed(slot), std::ptr::null_mut(), 0).buf_group(BUFFER_GROUP);
-        self.push(
-            RECEIVE_ONCE,
-            slot,
-            receive.build().flags(Flags::BUFFER_SELECT),
-        )
+        self.push(RECEIVE_ONCE, slot, receive.build().flags(Flags::BUFFER_SELECT))
     }
 
     /// Sends a copy of `bytes`.
@@ -211,13 +190,7 @@ impl Queue {
 
     /// Frees the slot of a connection that is not receiving.
     pub fn close(&mut self, slot: Slot) -> io::Result<()> {
-        self.push(
-            CLOSE,
-            slot,
-            opcode::Close::new(Fixed(slot))
-                .build()
-                .flags(Flags::SKIP_SUCCESS),
-        )
+        self.push(CLOSE, slot, opcode::Close::new(Fixed(slot)).build().flags(Flags::SKIP_SUCCESS))
     }
 
     fn accept(&mut self, listener: &TcpListener) -> io::Result<()> {
@@ -246,9 +219,7 @@ impl Queue {
         let queued = self.uring.submission().len() as u32;
         // SAFETY: The call has no argument to point at, and `push` vouches for the entries.
         let entered = unsafe {
-            self.uring
-                .submitter()
-                .enter::<libc::sigset_t>(queued, wait_for, flags.bits(), None)
+            self.uring.submitter().enter::<libc::sigset_t>(queued, wait_for, flags.bits(), None)
         };
         if self.uring.submission().is_empty() {
             self.outbox.clear();
@@ -277,11 +248,7 @@ impl Buffers {
         let entries = Box::into_raw(unsafe { Box::new_zeroed().assume_init() });
         let bytes =
             Box::into_raw(vec![0; usize::from(BUFFER_COUNT) * BUFFER_SIZE].into_boxed_slice());
-        let mut buffers = Self {
-            entries,
-            bytes,
-            tail: 0,
-        };
+        let mut buffers = Self { entries, bytes, tail: 0 };
         (0..BUFFER_COUNT).for_each(|id| buffers.provide(id));
         buffers
     }
@@ -309,9 +276,7 @@ impl Buffers {
     }
 
     fn start(&self, id: u16) -> *mut u8 {
-        self.bytes
-            .cast::<u8>()
-            .wrapping_add(usize::from(id) * BUFFER_SIZE)
+        self.bytes.cast::<u8>().wrapping_add(usize::from(id) * BUFFER_SIZE)
     }
 }
 

@@ -52,10 +52,7 @@ impl Round<'_> {
                 }
             }
         }
-        sessions
-            .into_iter()
-            .map(|session| session?.finish())
-            .collect()
+        sessions.into_iter().map(|session| session?.finish()).collect()
     }
 
     /// The load is not sliced, because the cold start of each slice would be the tail of the latency.
@@ -86,10 +83,7 @@ impl Round<'_> {
             let cpu_before = server.cpu_time()?;
             let traffic = tool.run(&server, self.connections, self.duration);
             server.check_alive()?;
-            Ok(Sample {
-                traffic: traffic?,
-                server_cpu: server.cpu_time()? - cpu_before,
-            })
+            Ok(Sample { traffic: traffic?, server_cpu: server.cpu_time()? - cpu_before })
         })
     }
 
@@ -135,11 +129,7 @@ impl Session {
         let server = Server::start(contender, round.site, round.connections)?;
         let mut generator = Generator::new(server.address, exchange, round.connections)?;
         generator.connect(round.connections)?;
-        let mut session = Self {
-            generator,
-            server,
-            cpu_before: Duration::ZERO,
-        };
+        let mut session = Self { generator, server, cpu_before: Duration::ZERO };
         session.run(Pace::ClosedLoop, WARM_UP)?;
         session.generator.take_traffic();
         session.cpu_before = session.server.cpu_time()?;

@@ -52,25 +52,17 @@ fn workload_names() -> PossibleValuesParser {
 
 /// Prints a table for each workload. A contender that fails is reported, and the others go on.
 pub fn run(options: &Options) -> Result<()> {
-    let known: Vec<_> = contenders::all()
-        .into_iter()
-        .map(|(_, contender)| contender.name)
-        .collect();
+    let known: Vec<_> =
+        contenders::all().into_iter().map(|(_, contender)| contender.name).collect();
     for name in &options.contenders {
-        ensure!(
-            name == "floor" || known.contains(name),
-            "no contender is named {name}"
-        );
+        ensure!(name == "floor" || known.contains(name), "no contender is named {name}");
     }
     let cores = core_affinity::get_core_ids().context("cannot list the cores")?;
     let (load_core, server_core) = (cores[0], cores[cores.len() - 1]);
     if cores.len() == 1 {
         eprintln!("warning: the server and the load share one core, so the figures mean little");
     }
-    ensure!(
-        core_affinity::set_for_current(load_core),
-        "cannot pin the load to a core"
-    );
+    ensure!(core_affinity::set_for_current(load_core), "cannot pin the load to a core");
     let beside_us = std::env::current_exe()?.with_file_name("");
     let site = Site {
         ours: options.ours.clone().unwrap_or(beside_us),
@@ -86,10 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
             failure_count += compare(workload, options, &site);
         }
     }
-    ensure!(
-        failure_count == 0,
-        "{failure_count} of the contenders failed"
-    );
+    ensure!(failure_count == 0, "{failure_count} of the contenders failed");
     Ok(())
 }
 
@@ -107,11 +96,7 @@ fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
         contenders: contenders.iter().collect(),
         backwards: false,
     };
-    let mut contest = Contest {
-        name: workload.name,
-        round,
-        failures: Vec::new(),
-    };
+    let mut contest = Contest { name: workload.name, round, failures: Vec::new() };
     let rounds = options.rounds;
     let table = match workload.method {
         Method::ClosedLoop(exchange) => {
@@ -124,11 +109,7 @@ fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
         // Memory does not drift with the machine's speed, so one round is enough.
         Method::Idle(exchange) => report::memory(&contest.play(1, |round| round.idle(exchange))),
     };
-    println!(
-        "### {}: {}\n\n{table}",
-        workload.name,
-        report::describe(workload)
-    );
+    println!("### {}: {}\n\n{table}", workload.name, report::describe(workload));
     for failure in &contest.failures {
         println!("{failure}\n");
     }
@@ -136,31 +117,20 @@ fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
 }
 
 fn choose_contenders(workload: &Workload, options: &Options) -> Vec<Contender> {
-    let rows = contenders::all()
-        .into_iter()
-        .filter(|(services, _)| services.contains(&workload.service));
+    let rows =
+        contenders::all().into_iter().filter(|(services, _)| services.contains(&workload.service));
     let floor = workload.floor.map(Contender::floor);
-    let mut chosen: Vec<_> = floor
-        .into_iter()
-        .chain(rows.map(|(_, contender)| contender))
-        .collect();
+    let mut chosen: Vec<_> =
+        floor.into_iter().chain(rows.map(|(_, contender)| contender)).collect();
     if !options.contenders.is_empty() {
-        let find = |name: &String| {
-            chosen
-                .iter()
-                .find(|contender| contender.name == *name)
-                .cloned()
-        };
+        let find = |name: &String| chosen.iter().find(|contender| contender.name == *name).cloned();
         chosen = options.contenders.iter().filter_map(find).collect();
     }
     chosen.extend_from_slice(&options.add);
     if options.self_check
         && let Some(first) = chosen.first()
     {
-        chosen.push(Contender {
-            name: format!("{} again", first.name),
-            ..first.clone()
-        });
+        chosen.push(Contender { name: format!("{} again", first.name), ..first.clone() });
     }
     chosen
 }
@@ -179,12 +149,8 @@ impl<'a> Contest<'a> {
         rounds: u32,
         measure: impl Fn(&Round) -> Vec<Result<T>>,
     ) -> Vec<(&'a Contender, Vec<T>)> {
-        let mut results: Vec<_> = self
-            .round
-            .contenders
-            .iter()
-            .map(|&contender| (contender, Vec::new()))
-            .collect();
+        let mut results: Vec<_> =
+            self.round.contenders.iter().map(|&contender| (contender, Vec::new())).collect();
         for number in 1..=rounds {
             eprint!("{} {number}/{rounds}:", self.name);
             let mut outcomes = measure(&self.round).into_iter();
@@ -197,8 +163,7 @@ impl<'a> Contest<'a> {
                     }
                     Err(error) => {
                         eprint!("  {} failed", contender.name);
-                        self.failures
-                            .push(format!("{} failed: {error:#}", contender.name));
+                        self.failures.push(format!("{} failed: {error:#}", contender.name));
                         false
                     }
                 }

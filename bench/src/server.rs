@@ -53,9 +53,7 @@ impl Server {
             ("{config}", config.display().to_string()),
         ];
         let fill = |text: &str| {
-            values.iter().fold(text.to_owned(), |text, (name, value)| {
-                text.replace(name, value)
-            })
+            values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value))
         };
         fs::write(config, fill(&contender.config))?;
 
@@ -70,18 +68,11 @@ impl Server {
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
 
-        let mut server = Self {
-            address,
-            scratch,
-            child,
-        };
+        let mut server = Self { address, scratch, child };
         let started = Instant::now();
         while TcpStream::connect(address).is_err() {
             server.check_alive()?;
-            ensure!(
-                started.elapsed() < START_TIME_MAX,
-                "{program} does not listen on {address}"
-            );
+            ensure!(started.elapsed() < START_TIME_MAX, "{program} does not listen on {address}");
             sleep(Duration::from_millis(2));
         }
         Ok(server)
@@ -99,10 +90,7 @@ impl Server {
     /// The user and kernel time of all its threads and processes. Call it while there is no load.
     pub fn cpu_time(&self) -> Result<Duration> {
         sleep(SETTLING_TIME);
-        family(self.child.id())
-            .into_iter()
-            .map(|pid| Ok(os::cpu_time(pid)?))
-            .sum()
+        family(self.child.id()).into_iter().map(|pid| Ok(os::cpu_time(pid)?)).sum()
     }
 
     /// The resident bytes of all its processes.
@@ -133,18 +121,9 @@ impl Drop for Server {
 /// A process and its descendants.
 fn family(pid: u32) -> Vec<u32> {
     let mut pids = vec![pid];
-    for thread in fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
         let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        pids.extend(
-            children
-                .split_whitespace()
-                .flat_map(str::parse)
-                .flat_map(family),
-        );
+        pids.extend(children.split_whitespace().flat_map(str::parse).flat_map(family));
     }
     pids
 }

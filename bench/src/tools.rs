@@ -16,10 +16,7 @@ const REDIS_WRITES_PER_SECOND: f64 = 80_000.0;
 #[derive(Clone, Copy)]
 pub enum Tool {
     /// `depth` pipelined requests for `/`, with `Host` and `fields`.
-    Wrk {
-        fields: &'static [&'static str],
-        depth: u32,
-    },
+    Wrk { fields: &'static [&'static str], depth: u32 },
     /// Requests for `/`.
     H2load { arguments: &'static [&'static str] },
     /// SET and then as many GET, pipelined `depth` deep.
@@ -36,25 +33,12 @@ impl Tool {
                 let script = server.scratch.path().join("wrk.lua");
                 fs::write(&script, include_str!("wrk.lua"))?;
                 let mut wrk = command("wrk", duration);
-                wrk.args([
-                    "-t1",
-                    &connections,
-                    &format!("-d{}", duration.as_secs_f64().ceil()),
-                ]);
+                wrk.args(["-t1", &connections, &format!("-d{}", duration.as_secs_f64().ceil())]);
                 wrk.args(fields.iter().flat_map(|field| ["-H", field]));
-                wrk.arg("-s")
-                    .arg(script)
-                    .args([&url, "--", &depth.to_string()]);
+                wrk.arg("-s").arg(script).args([&url, "--", &depth.to_string()]);
                 let traffic = read_wrk(&output(&mut wrk)?)?;
                 // wrk's correction for coordinated omission garbles the percentiles of a pipeline.
-                Ok(if depth > 1 {
-                    Traffic {
-                        latency: [None; 3],
-                        ..traffic
-                    }
-                } else {
-                    traffic
-                })
+                Ok(if depth > 1 { Traffic { latency: [None; 3], ..traffic } } else { traffic })
             }
             Self::H2load { arguments } => {
                 let mut h2load = command("h2load", duration);
@@ -82,11 +66,7 @@ impl Tool {
                 );
                 let start = Instant::now();
                 let latency = read_redis_benchmark(&output(&mut redis)?)?;
-                Ok(Traffic {
-                    requests: 2 * each,
-                    elapsed: start.elapsed(),
-                    latency,
-                })
+                Ok(Traffic { requests: 2 * each, elapsed: start.elapsed(), latency })
             }
         }
     }
@@ -96,33 +76,20 @@ impl Tool {
 fn command(program: &str, duration: Duration) -> Command {
     let mut command = Command::new("timeout");
     let seconds_max = 10 * duration.as_secs().max(1);
-    command.args([
-        "--foreground",
-        "--verbose",
-        &seconds_max.to_string(),
-        program,
-    ]);
+    command.args(["--foreground", "--verbose", &seconds_max.to_string(), program]);
     command
 }
 
 fn output(command: &mut Command) -> Result<String> {
     let output = command.output().context("cannot start timeout")?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "the load ended with {}: {}",
-        output.status,
-        complaint.trim()
-    );
+    ensure!(output.status.success(), "the load ended with {}: {}", output.status, complaint.trim());
     Ok(String::from_utf8(output.stdout)?)
 }
 
 /// The whole numbers on the line that starts with `label`.
 fn numbers_after(label: &str, output: &str) -> Vec<u64> {
-    let line = output
-        .lines()
-        .find_map(|line| line.strip_prefix(label))
-        .unwrap_or_default();
+    let line = output.lines().find_map(|line| line.strip_prefix(label)).unwrap_or_default();
     line.split(' ').flat_map(str::parse).collect()
 }
 
@@ -130,16 +97,9 @@ fn read_wrk(output: &str) -> Result<Traffic> {
     let [errors, requests, elapsed, p50, p99, p999] = numbers_after("result", output)[..] else {
         bail!("cannot read wrk's output: {output}");
     };
-    ensure!(
-        errors == 0,
-        "wrk saw {errors} errors in {requests} requests"
-    );
+    ensure!(errors == 0, "wrk saw {errors} errors in {requests} requests");
     let latency = [p50, p99, p999].map(|micros| Some(Duration::from_micros(micros)));
-    Ok(Traffic {
-        requests,
-        elapsed: Duration::from_micros(elapsed),
-        latency,
-    })
+    Ok(Traffic { requests, elapsed: Duration::from_micros(elapsed), latency })
 }
 
 fn read_h2load(output: &str) -> Result<u64> {
@@ -156,10 +116,7 @@ fn read_h2load(output: &str) -> Result<u64> {
 fn read_redis_benchmark(output: &str) -> Result<[Option<Duration>; 3]> {
     let mut worst = [None; 3];
     for test in ["\"SET\"", "\"GET\""] {
-        let line = output
-            .lines()
-            .find_map(|line| line.strip_prefix(test))
-            .unwrap_or_default();
+        let line = output.lines().find_map(|line| line.strip_prefix(test)).unwrap_or_default();
         let numbers: Vec<f64> = line.split('"').flat_map(str::parse).collect();
         let [_rate, _mean, _min, p50, _p95, p99, _max] = numbers[..] else {
             bail!("cannot read redis-benchmark's output: {output}");
@@ -195,11 +152,7 @@ mod tests {
     fn redis_latency_is_the_worse_of_set_and_get() {
         let csv = r#""SET","9.5","1","1","250","1","500","1"
 "GET","9.5","1","1","125","1","1000","1""#;
-        let expected = [
-            Some(Duration::from_millis(250)),
-            Some(Duration::from_secs(1)),
-            None,
-        ];
+        let expected = [Some(Duration::from_millis(250)), Some(Duration::from_secs(1)), None];
         assert_eq!(read_redis_benchmark(csv).unwrap(), expected);
     }
 }

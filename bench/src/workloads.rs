@@ -40,10 +40,7 @@ pub enum Method {
 }
 
 const ECHO: Exchange = Exchange::Echo { size: 64 };
-const BROWSER: Exchange = Exchange::Http {
-    fields: BROWSER_FIELDS,
-    depth: 1,
-};
+const BROWSER: Exchange = Exchange::Http { fields: BROWSER_FIELDS, depth: 1 };
 
 #[rustfmt::skip]
 pub const ALL: &[Workload] = {

@@ -6,29 +6,18 @@ use std::process::Command;
 fn bench(workloads: &str, added: &[&str]) -> (bool, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_bench"))
         .args(workloads.split(' '))
-        .args([
-            "--contenders",
-            "floor",
-            "--rounds",
-            "1",
-            "--seconds",
-            "0.02",
-        ])
+        .args(["--contenders", "floor", "--rounds", "1", "--seconds", "0.02"])
         .args(added.iter().flat_map(|contender| ["--add", contender]))
         .output()
         .unwrap();
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    (
-        output.status.success(),
-        String::from_utf8(output.stdout).unwrap(),
-    )
+    (output.status.success(), String::from_utf8(output.stdout).unwrap())
 }
 
 /// The CPU per request in each of a contender's rows.
 fn costs(tables: &str, name: &str) -> Vec<f64> {
-    let rows = tables
-        .lines()
-        .map(|line| line.split('|').map(str::trim).skip(1).collect::<Vec<_>>());
+    let rows =
+        tables.lines().map(|line| line.split('|').map(str::trim).skip(1).collect::<Vec<_>>());
     rows.filter(|cells| cells.first() == Some(&name))
         .map(|cells| cells[1].parse().unwrap())
         .collect()
@@ -39,10 +28,7 @@ fn floor_passes_the_generators_checks_and_is_charged_cpu_time() {
     let (succeeded, tables) = bench("echo echo-half http http-pipelined", &[]);
     assert!(succeeded, "{tables}");
     let costs = costs(&tables, "floor");
-    assert!(
-        costs.len() == 4 && costs.iter().all(|&cost| cost > 0.0),
-        "{tables}"
-    );
+    assert!(costs.len() == 4 && costs.iter().all(|&cost| cost > 0.0), "{tables}");
 }
 
 #[test]
@@ -50,13 +36,7 @@ fn contenders_that_answer_wrongly_or_exit_are_reported_and_the_rest_are_measured
     let added = ["wrong={bench} floor echo --listen {addr}", "gone=false"];
     let (succeeded, tables) = bench("http", &added);
     assert!(!succeeded);
-    assert!(
-        tables.contains("wrong failed: the server's response is malformed"),
-        "{tables}"
-    );
-    assert!(
-        tables.contains("gone failed: the server ended with exit status: 1"),
-        "{tables}"
-    );
+    assert!(tables.contains("wrong failed: the server's response is malformed"), "{tables}");
+    assert!(tables.contains("gone failed: the server ended with exit status: 1"), "{tables}");
     assert_eq!(costs(&tables, "floor").len(), 1);
 }

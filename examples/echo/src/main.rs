@@ -1,0 +1,26 @@
+//! Sends back whatever it receives.
+
+use std::io;
+use std::process::ExitCode;
+
+use anser::Conn;
+use clap::Parser;
+
+async fn echo(conn: Conn) -> io::Result<()> {
+    while conn.recv().at_rest().await? > 0 {
+        conn.write(conn.take_input());
+        conn.flush().await?;
+    }
+    Ok(())
+}
+
+/// Sends back whatever it receives.
+#[derive(Parser)]
+struct Args {
+    #[command(flatten)]
+    server: anser::cli::Flags,
+}
+
+fn main() -> ExitCode {
+    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve(echo))
+}

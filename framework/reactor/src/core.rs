@@ -1,0 +1,88 @@
+//! One core's state, and the short borrows through which handles reach it.
+//!
+//! No borrow runs a user's code, destructors and wakers included: such work is put
+//! off as a [`Chore`]. So spawning, writing and dropping work from anywhere.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::task::Waker;
+
+use bytes::Bytes;
+
+use crate::driver::{Driver, Host};
+use crate::local::Locals;
+use crate::mailbox::Seat;
+use crate::operations::Operations;
+use crate::socket::Sockets;
+use crate::task::{Scheduler, Waiter};
+use crate::time::Instant;
+use crate::timers::Timers;
+
+pub(crate) struct Core {
+    pub(crate) seat: Seat,
+    pub(crate) driver: Box<dyn Driver>,
+    pub(crate) host: Box<dyn Host>,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) sockets: Sockets,
+    pub(crate) operations: Operations,
+    pub(crate) locals: Locals,
+    pub(crate) timers: Timers<Alarm>,
+    /// The clock, as read before and after this turn's tasks.
+    pub(crate) now: Instant,
+    pub(crate) drain_began: Option<Instant>,
+    /// Waits and jobs of foreground tasks that will end without help from another task.
+    pub(crate) in_flight: usize,
+    pub(crate) awaiting_quiescence: Option<Waker>,
+}
+
+/// What a timer is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Alarm {
+    Sleep(Waiter),
+    Socket(u32),
+}
+
+/// Work that may run a user's code, and so waits until the core is not borrowed.
+pub(crate) enum Chore {
+    Wake(Waker),
+    Discard(Discard),
+    Call(Arc<dyn Fn() + Send + Sync>),
+}
+
+pub(crate) enum Discard {
+    Bytes(Bytes),
+    Waker(Waker),
+}
+
+impl Chore {
+    pub(crate) fn run(self) {
+        match self {
+            Self::Wake(waker) => waker.wake(),
+            Self::Discard(Discard::Bytes(bytes)) => drop(bytes),
+            Self::Discard(Discard::Waker(waker)) => drop(waker),
+            Self::Call(call) => call(),
+        }
+    }
+}
+
+thread_local! {
+    static CORE: RefCell<Option<Box<Core>>> = const { RefCell::new(None) };
+}
+
+/// Makes `core` this thread's, and returns the one that was.
+pub(crate) fn swap_core(core: Option<Box<Core>>) -> Option<Box<Core>> {
+    CORE.replace(core)
+}
+
+/// Borrows this thread's core, if it has one.
+#[inline]
+pub(crate) fn try_with_core<T>(action: impl FnOnce(&mut Core) -> T) -> Option<T> {
+    CORE.try_with(|core| core.borrow_mut().as_deref_mut().map(action)).ok().flatten()
+}
+
+/// Borrows this thread's core, and panics if it has none.
+#[inline]
+#[track_caller]
+pub(crate) fn with_core<T>(action: impl FnOnce(&mut Core) -> T) -> T {
+    try_with_core(action).expect("this needs an Anser loop: call it from a handler or `block_on`")
+}

@@ -1,0 +1,153 @@
+//! The seam between the loop and the world.
+//!
+//! A [`Driver`] turns operations into completions, and a [`Host`] makes the calls that never
+//! wait. The loop has at most one operation of each kind in flight on a socket, and keeps
+//! the socket's descriptor open until each has had its last completion.
+
+#[allow(unsafe_code)]
+mod epoll;
+#[allow(unsafe_code)]
+mod kernel;
+#[allow(unsafe_code)]
+mod uring;
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anser_pool::{ByteQueue, Lease};
+
+pub(crate) use self::kernel::Kernel;
+use crate::time::Instant;
+
+/// A kernel interface that a loop can run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DriverKind {
+    /// io_uring, from Linux 6.1.
+    Uring,
+    /// epoll, for hosts that forbid io_uring.
+    Epoll,
+}
+
+/// The sizes of one core's io_uring queues. A full queue delays work and loses none.
+#[derive(Clone, Copy, Debug)]
+pub struct QueueSizes {
+    /// Entries in the submission queue.
+    pub submissions: u16,
+    /// Entries in the completion queue.
+    pub completions: u16,
+    /// The most 4 KiB receive buffers lent to the kernel; an eighth as many are 64 KiB.
+    pub buffers: u16,
+}
+
+impl Default for QueueSizes {
+    /// The queues lock about 80 KiB, so that 64 cores fit in the usual limit of 8 MiB.
+    fn default() -> Self {
+        Self { submissions: 512, completions: 2048, buffers: 256 }
+    }
+}
+
+pub(crate) fn open(kind: DriverKind, sizes: QueueSizes) -> io::Result<Box<dyn Driver>> {
+    Ok(match kind {
+        DriverKind::Uring => Box::new(uring::Uring::new(sizes)?),
+        DriverKind::Epoll => Box::new(epoll::Epoll::new()?),
+    })
+}
+
+pub(crate) const SMALL_BUFFER_SIZE: usize = 4 << 10;
+pub(crate) const LARGE_BUFFER_SIZE: usize = 64 << 10;
+/// One receive operation ends once it has brought this much in small buffers.
+pub(crate) const RECV_TOTAL_MAX: usize = 32 << 10;
+/// The most pieces of an output queue that one send takes.
+pub(crate) const SEND_SEGMENTS_MAX: usize = 64;
+
+/// A socket, as its driver sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) slot: u32,
+    pub(crate) fd: RawFd,
+}
+
+/// The operations that may wait without end, and so can be cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Recv,
+    Readable,
+    Writable,
+}
+
+/// What the last receive on a socket suggests about the next.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RecvHint {
+    /// It needed a large buffer.
+    pub(crate) bulk: bool,
+    /// It emptied the socket, so a try before the next arrival is wasted.
+    pub(crate) emptied: bool,
+}
+
+pub(crate) struct Completion {
+    pub(crate) slot: u32,
+    pub(crate) outcome: Outcome,
+}
+
+/// Errors are the kernel's numbers.
+pub(crate) enum Outcome {
+    /// No bytes mean the end of input. `ENOBUFS` and `ECANCELED` lose nothing.
+    /// With `more`, the operation goes on.
+    Received { bytes: Result<Lease, i32>, more: bool },
+    /// A send never waits: it is short, or fails with `EAGAIN`.
+    Sent(Result<usize, i32>),
+    /// The descriptor is ready, or the wait for that was cancelled.
+    Polled(Interest),
+    /// A cancel did not find its operation, which may yet be in flight.
+    CancelMissed,
+}
+
+pub(crate) trait Driver {
+    fn recv(&mut self, target: Target, hint: RecvHint);
+
+    /// Sends from the front of `output`, which keeps those bytes until the completion.
+    fn send(&mut self, target: Target, output: &ByteQueue);
+
+    /// Waits until the descriptor is readable or writable; it may be so already.
+    fn poll(&mut self, target: Target, interest: Interest);
+
+    /// Hastens an operation's last completion, which may still be a success.
+    fn cancel(&mut self, target: Target, interest: Interest);
+
+    /// Forgets a socket with nothing in flight. Unless it `stays_open`, it is closed next.
+    fn release(&mut self, target: Target, stays_open: bool);
+
+    /// Submits, and collects completions. With none to collect, it sleeps until there is
+    /// one, the doorbell rings or the time is `until`. It may also return early.
+    fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()>;
+
+    fn doorbell(&self) -> Arc<dyn Doorbell>;
+}
+
+/// Ends a driver's current or next sleep, from any thread.
+pub(crate) trait Doorbell: Send + Sync {
+    fn ring(&self);
+}
+
+/// The clocks, and the socket calls that never wait.
+pub(crate) trait Host {
+    fn now(&self) -> Instant;
+    fn system_time(&self) -> SystemTime;
+    fn accept(&self, listener: RawFd) -> io::Result<RawFd>;
+    /// Begins to connect. The socket becomes writable when that has ended.
+    fn connect(&self, address: SocketAddr) -> io::Result<RawFd>;
+    /// Why a socket failed to connect, if it did.
+    fn connect_result(&self, fd: RawFd) -> io::Result<()>;
+    fn peer_addr(&self, fd: RawFd) -> io::Result<SocketAddr>;
+    fn local_addr(&self, fd: RawFd) -> io::Result<SocketAddr>;
+    /// Whether a receive would complete at once.
+    fn has_input(&self, fd: RawFd) -> bool;
+    /// The count of bytes that the kernel holds and the peer has not acknowledged.
+    fn unacknowledged(&self, fd: RawFd) -> usize;
+    fn shut_output(&self, fd: RawFd);
+    /// Closes, with a reset that discards unsent bytes if `reset`.
+    fn close(&self, fd: RawFd, reset: bool);
+}

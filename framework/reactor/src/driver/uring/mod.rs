@@ -1,0 +1,334 @@
+//! The io_uring driver: one system call a turn submits, waits and reaps.
+
+mod buffers;
+mod sends;
+mod setup;
+
+use std::collections::VecDeque;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+
+use anser_pool::{ByteQueue, Lease};
+use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+use rustix::event::EventfdFlags;
+
+use self::buffers::{BufferRing, GROUP_SHIFT};
+use self::sends::Sends;
+use super::{
+    Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, QueueSizes, RECV_TOTAL_MAX,
+    RecvHint, SMALL_BUFFER_SIZE, Target,
+};
+use crate::time::Instant;
+
+/// `IORING_RECVSEND_POLL_FIRST`, which the crate does not export.
+const POLL_FIRST: u16 = 1;
+/// A turn stops gathering completions here, so that its buffers are still in the cache.
+const BATCH_MAX: usize = 128;
+
+pub(super) struct Uring {
+    ring: IoUring,
+    /// What did not fit in the submission queue, in order.
+    backlog: VecDeque<squeue::Entry>,
+    /// Operations whose last completion is yet to come. Cancels are not counted.
+    in_flight: usize,
+    /// Leaked if the kernel cannot be shown to have finished with it.
+    memory: ManuallyDrop<Memory>,
+    doorbell: Arc<EventFd>,
+    enter_flags: EnterFlags,
+    /// Whether a multishot receive can be told when to stop, as from Linux 6.17.
+    bounded_multishot: bool,
+}
+
+/// All that the kernel may read or write.
+struct Memory {
+    /// Small and large buffers; the index is the group's id.
+    buffers: [BufferRing; 2],
+    sends: Sends,
+    doorbell_count: Box<u64>,
+}
+
+struct EventFd(OwnedFd);
+
+/// What an operation is, as its completions repeat it: a kind, a socket's slot and a send's key.
+#[derive(Clone, Copy)]
+struct Token(u64);
+
+impl Token {
+    const RECV: u8 = 1;
+    const SEND: u8 = 2;
+    const READABLE: u8 = 3;
+    const WRITABLE: u8 = 4;
+    const CANCEL: u8 = 5;
+    const DOORBELL: u8 = 6;
+
+    fn new(kind: u8, slot: u32, key: u32) -> Self {
+        Self(u64::from(kind) | u64::from(slot) << 8 | u64::from(key) << 32)
+    }
+
+    fn parts(self) -> (u8, u32, u32) {
+        (self.0 as u8, self.0 as u32 >> 8, (self.0 >> 32) as u32)
+    }
+}
+
+impl Uring {
+    pub(super) fn new(sizes: QueueSizes) -> io::Result<Self> {
+        Self::set_up(sizes).map_err(setup::explain)
+    }
+
+    fn set_up(sizes: QueueSizes) -> io::Result<Self> {
+        let ring = setup::build_ring(sizes)?;
+        let doorbell = Arc::new(EventFd(rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?));
+        let count = sizes.buffers.clamp(1, 1 << 15).next_power_of_two();
+        let buffers = [
+            BufferRing::new(0, count, SMALL_BUFFER_SIZE),
+            BufferRing::new(1, count.div_ceil(8), LARGE_BUFFER_SIZE),
+        ];
+        let mut enter_flags = EnterFlags::GETEVENTS;
+        enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
+        let memory = Memory { buffers, sends: Sends::default(), doorbell_count: Box::new(0) };
+        let mut uring = Self {
+            ring,
+            backlog: VecDeque::new(),
+            in_flight: 0,
+            memory: ManuallyDrop::new(memory),
+            doorbell,
+            enter_flags,
+            bounded_multishot: true,
+        };
+        for buffers in &uring.memory.buffers {
+            // SAFETY: `drop` frees the buffers only once no operation is in flight.
+            unsafe { buffers.register(&uring.ring.submitter()) }?;
+        }
+        uring.probe_bounded_multishot()?;
+        uring.listen_for_doorbell();
+        Ok(uring)
+    }
+
+    /// A kernel that lacks the bound refuses the entry before it looks at the descriptor.
+    fn probe_bounded_multishot(&mut self) -> io::Result<()> {
+        self.recv(Target { slot: 0, fd: -1 }, RecvHint::default());
+        let mut answers = Vec::new();
+        while answers.is_empty() {
+            // Unlike `wait`, this takes no error lightly: a filter may forbid only this call.
+            self.ring.submit_and_wait(1).or_else(|error| match error.kind() {
+                io::ErrorKind::Interrupted => Ok(0),
+                _ => Err(error),
+            })?;
+            self.reap(&mut answers);
+        }
+        self.bounded_multishot =
+            matches!(answers[0].outcome, Outcome::Received { bytes: Err(libc::EBADF), .. });
+        Ok(())
+    }
+
+    fn listen_for_doorbell(&mut self) {
+        let count = (&raw mut *self.memory.doorbell_count).cast();
+        let read = opcode::Read::new(Fd(self.doorbell.0.as_raw_fd()), count, 8);
+        // SAFETY: The count lies in `memory`, and nothing else touches it.
+        unsafe { self.submit(read.build(), Token::new(Token::DOORBELL, 0, 0)) };
+    }
+
+    /// Queues an operation that completes at least once.
+    ///
+    /// # Safety
+    ///
+    /// Whatever `entry` points at lies in `memory`, and stays there until its last completion.
+    #[inline]
+    unsafe fn submit(&mut self, entry: squeue::Entry, token: Token) {
+        self.in_flight += 1;
+        // SAFETY: The caller's promise.
+        unsafe { self.push(entry.user_data(token.0)) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[inline]
+    unsafe fn push(&mut self, entry: squeue::Entry) {
+        // SAFETY: The caller's promise.
+        if !self.backlog.is_empty() || unsafe { self.ring.submission().push(&entry) }.is_err() {
+            self.backlog.push_back(entry);
+        }
+    }
+
+    fn cancel_token(&mut self, token: Token) {
+        let entry = opcode::AsyncCancel::new(token.0).build().flags(squeue::Flags::SKIP_SUCCESS);
+        // SAFETY: A cancel points at nothing.
+        unsafe { self.push(entry.user_data(Token::new(Token::CANCEL, token.parts().1, 0).0)) };
+    }
+
+    /// Submits the queue and runs deferred completions; sleeps for one if `until` is ahead.
+    fn enter(&mut self, now: Instant, until: Instant) -> io::Result<()> {
+        let queued = self.ring.submission().len() as u32;
+        let (submitter, flags) = (self.ring.submitter(), self.enter_flags);
+        let entered = if until <= now || until == Instant::NEVER {
+            let wanted = u32::from(until > now);
+            // SAFETY: No argument is passed, and `push` vouched for the queued entries.
+            unsafe { submitter.enter::<libc::sigset_t>(queued, wanted, flags.bits(), None) }
+        } else {
+            let timeout = Timespec::from(until - now);
+            let (flags, args) = (flags | EnterFlags::EXT_ARG, SubmitArgs::new().timespec(&timeout));
+            // SAFETY: `SubmitArgs` is the extended argument, and `push` vouched for the entries.
+            unsafe { submitter.enter(queued, 1, flags.bits(), Some(&args)) }
+        };
+        match entered.as_ref().map_err(io::Error::raw_os_error) {
+            // What was not submitted stays queued for the next call.
+            Err(Some(libc::EINTR | libc::ETIME | libc::EAGAIN | libc::EBUSY)) => Ok(()),
+            _ => entered.map(drop),
+        }
+    }
+
+    /// Moves entries from the backlog to the submission queue.
+    fn unload_backlog(&mut self) {
+        let mut queue = self.ring.submission();
+        // SAFETY: `push` vouched for the entries in the backlog.
+        while self.backlog.pop_front_if(|entry| unsafe { queue.push(entry) }.is_ok()).is_some() {}
+    }
+
+    fn reap(&mut self, into: &mut Vec<Completion>) {
+        let mut doorbell_rang = false;
+        for entry in self.ring.completion() {
+            let (kind, slot, key) = Token(entry.user_data()).parts();
+            let more = cqueue::more(entry.flags());
+            let result = usize::try_from(entry.result()).map_err(|_| -entry.result());
+            self.in_flight -= usize::from(!more && kind != Token::CANCEL);
+            let outcome = match kind {
+                Token::RECV => {
+                    let lease = cqueue::buffer_select(entry.flags()).map_or(Lease::new(), |id| {
+                        let buffers = &mut self.memory.buffers[usize::from(id >> GROUP_SHIFT)];
+                        // SAFETY: The completion hands the buffer back, and counts its bytes.
+                        unsafe { buffers.take(id, result.unwrap_or(0)) }
+                    });
+                    Outcome::Received { bytes: result.map(|_| lease), more }
+                }
+                Token::SEND => {
+                    self.memory.sends.finish(key);
+                    Outcome::Sent(result)
+                }
+                Token::READABLE => Outcome::Polled(Interest::Readable),
+                Token::WRITABLE => Outcome::Polled(Interest::Writable),
+                Token::CANCEL => Outcome::CancelMissed,
+                _ => {
+                    doorbell_rang |= result != Err(libc::ECANCELED);
+                    continue;
+                }
+            };
+            into.push(Completion { slot, outcome });
+        }
+        if doorbell_rang {
+            self.listen_for_doorbell();
+        }
+    }
+
+    /// Cancels everything, and waits until the kernel has let go of all memory.
+    fn quiesce(&mut self) -> io::Result<()> {
+        let mut discarded = Vec::new();
+        for _ in 0..1000 + self.backlog.len() + self.in_flight {
+            if self.in_flight == 0 {
+                return Ok(());
+            }
+            // Again each time, since a cancel misses an operation that is between two tries.
+            let all = opcode::AsyncCancel2::new(CancelBuilder::any()).build();
+            // SAFETY: A cancel points at nothing.
+            unsafe { self.push(all.user_data(Token::new(Token::CANCEL, 0, 0).0)) };
+            self.wait(Instant::ZERO, Instant::from_nanos(1_000_000), &mut discarded)?;
+            discarded.clear();
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+}
+
+impl Driver for Uring {
+    #[inline]
+    fn recv(&mut self, target: Target, hint: RecvHint) {
+        let (fd, group) = (Fd(target.fd), u16::from(hint.bulk));
+        let entry = if self.bounded_multishot && !hint.bulk {
+            opcode::RecvMulti::new(fd, group).total_len(RECV_TOTAL_MAX as u32).build()
+        } else {
+            let recv = opcode::Recv::new(fd, std::ptr::null_mut(), 0).buf_group(group);
+            let recv = recv.ioprio(if hint.emptied { POLL_FIRST } else { 0 });
+            recv.build().flags(squeue::Flags::BUFFER_SELECT)
+        };
+        // SAFETY: It writes only to buffers of the rings in `memory`.
+        unsafe { self.submit(entry, Token::new(Token::RECV, target.slot, 0)) };
+    }
+
+    #[inline]
+    fn send(&mut self, target: Target, output: &ByteQueue) {
+        let (entry, key) = self.memory.sends.prepare(target.fd, output);
+        // SAFETY: `sends` holds all that the entry points at, until `reap` sees it complete.
+        unsafe { self.submit(entry, Token::new(Token::SEND, target.slot, key)) };
+    }
+
+    fn poll(&mut self, target: Target, interest: Interest) {
+        let (kind, events) = match interest {
+            Interest::Writable => (Token::WRITABLE, libc::POLLOUT),
+            _ => (Token::READABLE, libc::POLLIN),
+        };
+        let entry = opcode::PollAdd::new(Fd(target.fd), events as u32).build();
+        // SAFETY: A poll points at nothing.
+        unsafe { self.submit(entry, Token::new(kind, target.slot, 0)) };
+    }
+
+    fn cancel(&mut self, target: Target, interest: Interest) {
+        let kind = match interest {
+            Interest::Recv => Token::RECV,
+            Interest::Readable => Token::READABLE,
+            Interest::Writable => Token::WRITABLE,
+        };
+        self.cancel_token(Token::new(kind, target.slot, 0));
+    }
+
+    fn release(&mut self, _: Target, _: bool) {}
+
+    fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()> {
+        self.memory.buffers.iter_mut().for_each(BufferRing::refill);
+        while !self.backlog.is_empty() {
+            let waiting = self.backlog.len();
+            self.enter(now, Instant::ZERO)?;
+            self.reap(into);
+            self.unload_backlog();
+            if self.backlog.len() >= waiting {
+                return Ok(());
+            }
+        }
+        self.enter(now, if into.is_empty() { until } else { Instant::ZERO })?;
+        self.reap(into);
+        // From Linux 6.13 a call runs only about 20 deferred completions.
+        let limit = into.len() + BATCH_MAX;
+        for _ in 0..BATCH_MAX {
+            let queue = self.ring.submission();
+            if into.len() >= limit || !(queue.taskrun() || queue.cq_overflow()) {
+                break;
+            }
+            drop(queue);
+            self.memory.buffers.iter_mut().for_each(BufferRing::refill);
+            self.enter(now, Instant::ZERO)?;
+            self.reap(into);
+        }
+        Ok(())
+    }
+
+    fn doorbell(&self) -> Arc<dyn Doorbell> {
+        self.doorbell.clone()
+    }
+}
+
+impl Drop for Uring {
+    fn drop(&mut self) {
+        if self.quiesce().is_ok() {
+            // SAFETY: No operation is in flight, and none can start: this is the last use.
+            unsafe { ManuallyDrop::drop(&mut self.memory) };
+        }
+    }
+}
+
+impl Doorbell for EventFd {
+    fn ring(&self) {
+        // Writing to an open eventfd does not fail.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+}

@@ -1,0 +1,33 @@
+//! The event loop of Anser. Use it through the `anser` crate.
+//!
+//! A [`Reactor`] is one core's loop. It resumes tasks, turns the [`Wait`]s that
+//! they yield into operations for its driver, and answers with [`Event`]s.
+//! Queues, timeouts, back-pressure and closing are written once, here; a driver
+//! only turns operations into completions.
+
+mod adapter;
+mod conn;
+mod core;
+mod driver;
+mod link;
+mod listener;
+mod local;
+mod mailbox;
+mod operations;
+mod reactor;
+mod socket;
+pub mod task;
+pub mod time;
+mod timers;
+mod wait;
+mod waiting;
+
+pub use adapter::{Armed, Polled};
+pub use conn::{Conn, Flush, Payload, Recv, Stream, dial};
+pub use driver::{DriverKind, QueueSizes};
+pub use listener::Listener;
+pub use local::Local;
+pub use mailbox::{Seat, Worker, worker};
+pub use reactor::{Reactor, begin_drain, draining, quiescent, until_drain};
+pub use socket::{Limits, Policy};
+pub use wait::{Condition, Event, Failure, RecvMode, Until, Wait};

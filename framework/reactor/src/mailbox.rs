@@ -1,0 +1,191 @@
+//! How other threads reach a core: a mailbox, and a doorbell that rings only while it sleeps.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anser_pool::Id;
+
+use crate::core::try_with_core;
+use crate::driver::Doorbell;
+use crate::socket::Guest;
+
+/// A worker's place among those of its server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Worker {
+    /// This worker's number, from 0.
+    pub index: usize,
+    /// How many workers there are.
+    pub count: usize,
+}
+
+/// The worker that runs this code. Off a server's loops, that is the first of one.
+#[inline]
+pub fn worker() -> Worker {
+    try_with_core(|core| core.seat.worker()).unwrap_or(Worker { index: 0, count: 1 })
+}
+
+/// The right to run one of a team of cores that can pass connections to each other.
+pub struct Seat {
+    team: Arc<Team>,
+    index: usize,
+}
+
+/// The members' process-wide core numbers, which ids and wakers carry.
+struct Team(Vec<u16>);
+
+impl Seat {
+    /// Reserves a team of `count` cores.
+    pub fn reserve(count: usize) -> io::Result<Vec<Self>> {
+        let free = (0..Id::CORES_MAX as u16)
+            .filter(|&number| !std::mem::replace(&mut Mailbox::of(number).lock().reserved, true));
+        let team = Arc::new(Team(free.take(count).collect()));
+        if team.0.len() < count {
+            let max = Id::CORES_MAX;
+            let message = format!("a process runs at most {max} loops; ask for fewer workers");
+            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, message));
+        }
+        Ok((0..count).map(|index| Self { team: team.clone(), index }).collect())
+    }
+
+    /// This seat's place in its team.
+    #[inline]
+    pub fn worker(&self) -> Worker {
+        Worker { index: self.index, count: self.team.0.len() }
+    }
+
+    pub(crate) fn duplicate(&self) -> Self {
+        Self { team: self.team.clone(), index: self.index }
+    }
+
+    #[inline]
+    pub(crate) fn number(&self) -> u16 {
+        self.team.0[self.index]
+    }
+
+    pub(crate) fn mailbox(&self) -> &'static Mailbox {
+        Mailbox::of(self.number())
+    }
+
+    /// The mailbox of another member of the team.
+    pub(crate) fn teammate(&self, index: usize) -> Option<&'static Mailbox> {
+        self.team.0.get(index).filter(|_| index != self.index).map(|&number| Mailbox::of(number))
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        for &number in &self.0 {
+            Mailbox::of(number).lock().reserved = false;
+        }
+    }
+}
+
+/// Mailboxes are static, so that a waker is a plain id that needs no count of references.
+static MAILBOXES: [Mailbox; Id::CORES_MAX] =
+    [const { Mailbox(Mutex::new(Inbox::EMPTY)) }; Id::CORES_MAX];
+
+/// Past this many waiting guests a core is full, and tasks stay where they are.
+const GUESTS_MAX: usize = 256;
+
+#[repr(align(128))]
+pub(crate) struct Mailbox(Mutex<Inbox>);
+
+/// One lock covers both the mail and `asleep`, so no wake-up can fall between them.
+struct Inbox {
+    mail: Mail,
+    /// Present while the core runs.
+    doorbell: Option<Arc<dyn Doorbell>>,
+    asleep: bool,
+    hospitable: bool,
+    reserved: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Mail {
+    pub(crate) wakes: Vec<Id>,
+    pub(crate) guests: Vec<Guest>,
+}
+
+impl Inbox {
+    const EMPTY: Self = Self {
+        mail: Mail { wakes: Vec::new(), guests: Vec::new() },
+        doorbell: None,
+        asleep: false,
+        hospitable: false,
+        reserved: false,
+    };
+}
+
+impl Mailbox {
+    pub(crate) fn of(number: u16) -> &'static Self {
+        &MAILBOXES[usize::from(number)]
+    }
+
+    pub(crate) fn open(&self, doorbell: Arc<dyn Doorbell>) {
+        let mut inbox = self.lock();
+        (inbox.doorbell, inbox.hospitable) = (Some(doorbell), true);
+    }
+
+    pub(crate) fn refuse_guests(&self) {
+        self.lock().hospitable = false;
+    }
+
+    /// Refuses all further mail, and returns what is left.
+    pub(crate) fn close(&self) -> Mail {
+        std::mem::replace(&mut *self.lock(), Inbox { reserved: true, ..Inbox::EMPTY }).mail
+    }
+
+    pub(crate) fn wake(&self, task: Id) {
+        let mut inbox = self.lock();
+        if inbox.doorbell.is_none() {
+            return;
+        }
+        let wakes = &mut inbox.mail.wakes;
+        // Repeats are squeezed out before the list grows, so the count of tasks bounds it.
+        if wakes.len() == wakes.capacity() && wakes.len() >= 4096 {
+            wakes.sort_unstable();
+            wakes.dedup();
+            wakes.reserve(wakes.len());
+        }
+        wakes.push(task);
+        Self::ring(inbox);
+    }
+
+    /// Sends the guest that `depart` makes, unless this core is full or stopping.
+    pub(crate) fn admit(&self, depart: impl FnOnce() -> Guest) -> bool {
+        let mut inbox = self.lock();
+        let welcome = inbox.hospitable && inbox.mail.guests.len() < GUESTS_MAX;
+        if welcome {
+            inbox.mail.guests.push(depart());
+            Self::ring(inbox);
+        }
+        welcome
+    }
+
+    /// Asks for the doorbell from now on, unless there is mail already.
+    pub(crate) fn try_sleep(&self) -> bool {
+        let mut inbox = self.lock();
+        inbox.asleep = inbox.mail.wakes.is_empty() && inbox.mail.guests.is_empty();
+        inbox.asleep
+    }
+
+    /// Swaps the mail for the `empty` lists, and silences the doorbell.
+    pub(crate) fn collect(&self, empty: &mut Mail) {
+        let mut inbox = self.lock();
+        inbox.asleep = false;
+        std::mem::swap(&mut inbox.mail, empty);
+    }
+
+    fn ring(mut inbox: MutexGuard<'_, Inbox>) {
+        if std::mem::take(&mut inbox.asleep) {
+            let doorbell = inbox.doorbell.clone();
+            drop(inbox);
+            doorbell.inspect(|doorbell| doorbell.ring());
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inbox> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

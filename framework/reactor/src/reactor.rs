@@ -1,0 +1,266 @@
+//! The loop itself: what happens in a turn, and in which order.
+
+use std::io;
+use std::marker::PhantomData;
+use std::task::Poll;
+use std::time::Duration;
+
+use crate::core::{Alarm, Chore, Core, swap_core, try_with_core, with_core};
+use crate::driver::{self, Completion, Driver, DriverKind, Host, Kernel, QueueSizes};
+use crate::mailbox::{Mail, Seat};
+use crate::operations::Operations;
+use crate::socket::Sockets;
+use crate::task::run::{Resumption, contain, run_chores};
+use crate::task::{self, Scheduler, TaskFlags};
+use crate::time::Instant;
+use crate::timers::{Advance, Timers};
+use crate::{Polled, Until, Wait};
+
+/// How many tasks that other tasks wake may run in one turn, before I/O is served again.
+const CHAINED_RESUMES_MAX: usize = 256;
+/// A turn's cost must not grow with the count of timers that come due together.
+const TIMER_STEPS_MAX: usize = 1024;
+const TRIM_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One core's loop. Dropping it drops its tasks and closes its sockets.
+pub struct Reactor {
+    /// Absent while it is this thread's core.
+    core: Option<Box<Core>>,
+    completions: Vec<Completion>,
+    mail: Mail,
+    chores: Vec<Chore>,
+    trim_due: Instant,
+    /// Whether a task has run since the last trim, which calls for one more.
+    active: bool,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Reactor {
+    /// Sets up a loop on the kernel. It must stay on this thread.
+    pub fn new(seat: &Seat, driver: DriverKind, sizes: QueueSizes) -> io::Result<Self> {
+        Ok(Self::with_driver(seat.duplicate(), driver::open(driver, sizes)?, Box::new(Kernel)))
+    }
+
+    pub(crate) fn with_driver(seat: Seat, driver: Box<dyn Driver>, host: Box<dyn Host>) -> Self {
+        seat.mailbox().open(driver.doorbell());
+        let core = Core {
+            scheduler: Scheduler::new(seat.number()),
+            sockets: Sockets::new(seat.number()),
+            operations: Operations::default(),
+            locals: Vec::new(),
+            timers: Timers::new(),
+            now: host.now(),
+            drain_began: None,
+            in_flight: 0,
+            awaiting_quiescence: None,
+            seat,
+            driver,
+            host,
+        };
+        Self {
+            core: Some(Box::new(core)),
+            completions: Vec::new(),
+            mail: Mail::default(),
+            chores: Vec::new(),
+            trim_due: Instant::NEVER,
+            active: false,
+            on_this_thread: PhantomData,
+        }
+    }
+
+    /// Runs the loop until the future that `main` makes has ended, as a background task.
+    ///
+    /// Fails if the task panics, or if a loop is already running on this thread.
+    pub fn run<W>(&mut self, main: impl FnOnce() -> W) -> io::Result<W::Output>
+    where
+        W: IntoFuture<IntoFuture: 'static, Output: 'static>,
+    {
+        if try_with_core(|_| ()).is_some() {
+            let message = "a loop cannot run inside another; await the work instead";
+            return Err(io::Error::new(io::ErrorKind::Deadlock, message));
+        }
+        self.enter(|reactor| {
+            let mut main = task::spawn_background(main());
+            loop {
+                reactor.run_ready();
+                match main.try_join() {
+                    Ok(output) => return output,
+                    Err(running) => main = running,
+                }
+                reactor.await_events()?;
+            }
+        })
+    }
+
+    /// Makes this the thread's core for the length of `action`.
+    pub(crate) fn enter<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
+        struct Entered<'a>(&'a mut Reactor, Option<Box<Core>>);
+
+        impl Drop for Entered<'_> {
+            fn drop(&mut self) {
+                self.0.core = swap_core(self.1.take());
+            }
+        }
+
+        let outer = swap_core(self.core.take());
+        action(Entered(self, outer).0)
+    }
+
+    /// The first half of a turn: resumes the tasks that can go on.
+    pub(crate) fn run_ready(&mut self) {
+        let mut resumes_left = with_core(|core| core.scheduler.ready.len()) + CHAINED_RESUMES_MAX;
+        while resumes_left > 0 {
+            resumes_left -= 1;
+            match with_core(|core| core.next_work(&mut self.chores)) {
+                Some(task) => task.run(),
+                None if self.chores.is_empty() => break,
+                None => run_chores(&mut self.chores),
+            }
+            self.active = true;
+        }
+    }
+
+    /// The second half: submits, waits, and hands out completions, mail and timers.
+    pub(crate) fn await_events(&mut self) -> io::Result<()> {
+        with_core(|core| {
+            core.now = core.host.now();
+            core.settle_sockets();
+            core.note_quiescence();
+            if self.active && self.trim_due == Instant::NEVER {
+                self.trim_due = core.now + TRIM_INTERVAL;
+            }
+            let busy = core.scheduler.has_work() || core.sockets.has_work();
+            let until = match !busy && core.seat.mailbox().try_sleep() {
+                true => core.timers.next_due().min(self.trim_due),
+                false => Instant::ZERO,
+            };
+            core.driver.wait(core.now, until, &mut self.completions)?;
+            core.now = core.host.now();
+            // Completions come before timers, so a late loop times out no punctual peer.
+            self.completions.drain(..).for_each(|completion| core.complete(completion));
+            core.seat.mailbox().collect(&mut self.mail);
+            core.deliver(&mut self.mail);
+            core.fire_timers();
+            core.scheduler.begin_turn();
+            if self.trim_due <= core.now {
+                let again = std::mem::take(&mut self.active);
+                self.trim_due = if again { core.now + TRIM_INTERVAL } else { Instant::NEVER };
+                core.trim();
+            }
+            Ok(())
+        })
+    }
+
+    /// Drops all tasks, and gives what they wrote one chance to leave.
+    fn wind_down(&mut self) {
+        with_core(|core| core.deliver(&mut core.seat.mailbox().close()));
+        task::abort_all_without(TaskFlags::empty());
+        while let Some(local) = with_core(|core| core.locals.pop()) {
+            contain(|| drop(local));
+        }
+        // The destructors of those may have spawned.
+        task::abort_all_without(TaskFlags::empty());
+        with_core(|core| {
+            core.settle_sockets();
+            if core.driver.wait(core.now, Instant::ZERO, &mut self.completions).is_ok() {
+                self.completions.drain(..).for_each(|completion| core.complete(completion));
+            }
+        });
+    }
+}
+
+impl Drop for Reactor {
+    fn drop(&mut self) {
+        self.enter(Self::wind_down);
+        if let Some(core) = self.core.take() {
+            let Core { driver, host, sockets, .. } = *core;
+            // The driver first: no operation may name a descriptor once it is closed.
+            drop(driver);
+            sockets.close_all(&*host);
+        }
+    }
+}
+
+impl Core {
+    /// The next task to resume; or nothing, with any chores moved to `chores`.
+    #[inline]
+    fn next_work(&mut self, chores: &mut Vec<Chore>) -> Option<Resumption> {
+        if !self.scheduler.chores.is_empty() {
+            std::mem::swap(chores, &mut self.scheduler.chores);
+            return None;
+        }
+        loop {
+            let slot = self.scheduler.ready.pop_front()?;
+            if let Some(task) = self.resume(slot) {
+                return Some(task);
+            }
+        }
+    }
+
+    fn deliver(&mut self, mail: &mut Mail) {
+        mail.wakes.drain(..).for_each(|task| self.scheduler.wake_id(task));
+        mail.guests.drain(..).for_each(|guest| self.welcome(guest));
+    }
+
+    fn fire_timers(&mut self) {
+        for _ in 0..TIMER_STEPS_MAX {
+            match self.timers.advance(self.now) {
+                Advance::Fired(Alarm::Sleep(waiter)) => self.scheduler.wake(waiter),
+                Advance::Fired(Alarm::Socket(slot)) => self.check_timeouts(slot),
+                Advance::Moved => {}
+                Advance::Idle => return,
+            }
+        }
+    }
+
+    fn is_quiescent(&mut self) -> bool {
+        self.in_flight == 0 && !self.scheduler.has_foreground_work() && self.sockets.are_settled()
+    }
+
+    fn note_quiescence(&mut self) {
+        if self.awaiting_quiescence.is_some() && self.is_quiescent() {
+            self.scheduler.chores.extend(self.awaiting_quiescence.take().map(Chore::Wake));
+        }
+    }
+
+    fn trim(&mut self) {
+        self.scheduler.tasks.trim();
+        self.sockets.trim();
+        self.timers.trim();
+        anser_pool::trim();
+    }
+}
+
+/// Tells this core's tasks that the server is draining.
+pub fn begin_drain() {
+    with_core(|core| {
+        core.drain_began.get_or_insert(core.host.now());
+        core.seat.mailbox().refuse_guests();
+        core.scheduler.wake_all();
+        core.sockets.touch_all();
+    });
+}
+
+/// Whether this worker's server has begun to drain.
+#[inline]
+pub fn draining() -> bool {
+    try_with_core(|core| core.drain_began.is_some()).unwrap_or(false)
+}
+
+/// Waits until this worker's server begins to drain.
+pub fn until_drain() -> Until {
+    Until(Wait::Drain)
+}
+
+/// Waits until no foreground task can run, none waits for anything in flight, and all
+/// output has left. Only one background task may wait for this at a time.
+pub fn quiescent() -> Polled<impl Future<Output = ()>> {
+    Polled(std::future::poll_fn(|cx| {
+        if with_core(Core::is_quiescent) {
+            return Poll::Ready(());
+        }
+        let waker = cx.waker().clone();
+        with_core(|core| core.awaiting_quiescence.replace(waker));
+        Poll::Pending
+    }))
+}

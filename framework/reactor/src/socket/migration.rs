@@ -1,0 +1,133 @@
+//! Moving a connection to another core, with its handler's frame.
+//!
+//! The handler waits at a receive throughout. Its socket sends what is queued, cancels what
+//! is in flight, and leaves with any input. If anything stands in the way, both simply stay.
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use anser_pool::{Id, Lease};
+
+use super::{Flags, Phase, Policy, Socket};
+use crate::Conn;
+use crate::core::Core;
+use crate::link::Link;
+use crate::task::body::Emigrant;
+use crate::task::{TaskFlags, Waiter};
+use crate::time::Instant;
+use crate::waiting::Held;
+
+/// A connection between two cores.
+pub(crate) struct Guest {
+    id: Id,
+    fd: RawFd,
+    frame: Emigrant,
+    policy: Policy,
+    flags: Flags,
+    deadline: Instant,
+    stall_timeout: Option<Duration>,
+    input: Vec<u8>,
+    unreported: usize,
+}
+
+impl Core {
+    /// Marks the socket in `slot` to leave, if its handler is about to receive on it.
+    pub(crate) fn plan_move(&mut self, conn: Conn, slot: u32, worker: u16) {
+        if self.sockets.find(conn) == Some(slot)
+            && !self.sockets.slots[slot].reader.is_some()
+            && self.seat.teammate(worker.into()).is_some()
+            && self.may_move(slot)
+        {
+            self.sockets.traffic(slot).move_to = Some(worker);
+        }
+    }
+
+    fn may_move(&self, slot: u32) -> bool {
+        let socket = &self.sockets.slots[slot];
+        // A blocked socket could wait for long, and its peer may be waiting for it to read.
+        let hindrances = Flags::BLOCKED | Flags::HANDED_ON | Flags::INPUT_ENDED;
+        socket.tasks == 1
+            && socket.unusable().is_none()
+            && !socket.flags.intersects(hindrances)
+            && !socket.peek(|traffic| traffic.watchers).is_some()
+            && self.drain_began.is_none()
+    }
+
+    /// Takes a planned move a step further; true once the socket has left.
+    #[inline]
+    pub(super) fn settle_move(&mut self, slot: u32) -> bool {
+        let move_to = self.sockets.slots[slot].peek(|traffic| traffic.move_to);
+        move_to.is_some_and(|worker| self.try_move(slot, worker))
+    }
+
+    fn try_move(&mut self, slot: u32, worker: u16) -> bool {
+        let socket = &self.sockets.slots[slot];
+        let task = socket.reader.get().expect("a move is planned by a receive");
+        let (starved, handler) =
+            (socket.flags.contains(Flags::STARVED), &self.scheduler.tasks[task]);
+        let undisturbed =
+            !handler.flags.contains(TaskFlags::CANCELLED) && !handler.watchers.is_some();
+        if undisturbed && self.may_move(slot) {
+            if !self.cancel_in_flight(slot) || starved {
+                return false;
+            }
+            let target = self.seat.teammate(worker.into()).expect("checked when it was planned");
+            if target.admit(|| self.depart(slot, task)) {
+                return true;
+            }
+        }
+        self.stay(slot);
+        false
+    }
+
+    /// Calls off a planned move, so that the receive goes on as any other.
+    pub(super) fn stay(&mut self, slot: u32) {
+        let traffic = self.sockets.slots[slot].traffic.as_mut();
+        if traffic.and_then(|traffic| traffic.move_to.take()).is_some() {
+            self.wake_reader(slot);
+        }
+    }
+
+    fn depart(&mut self, slot: u32, task: u32) -> Guest {
+        let id = self.sockets.guest_ids.get(&slot).copied().unwrap_or(self.sockets.slots.id(slot));
+        let mut socket = self.sockets.remove(slot);
+        self.driver.release(socket.target(slot), true);
+        socket.timer.take().map(|timer| self.timers.remove(timer));
+        self.in_flight -= 1;
+        let body = self.scheduler.tasks.remove(task).body;
+        let frame =
+            body.and_then(|mut body| body.as_mut().emigrate()).expect("the task is movable");
+        let traffic = socket.traffic.take().expect("it held the plan to move");
+        let guest = Guest {
+            id,
+            fd: socket.fd,
+            frame,
+            policy: socket.policy,
+            flags: socket.flags - Flags::TOUCHED - Flags::CANCELLING,
+            deadline: socket.deadline,
+            stall_timeout: traffic.stall_timeout,
+            input: traffic.input.to_vec(),
+            unreported: traffic.unreported,
+        };
+        self.sockets.recycle(traffic);
+        guest
+    }
+
+    pub(crate) fn welcome(&mut self, guest: Guest) {
+        let mut socket = Socket::new(guest.fd, guest.policy, Phase::Open);
+        (socket.flags, socket.deadline) = (guest.flags | Flags::GUEST, guest.deadline);
+        let slot = self.sockets.slots.insert(socket).slot();
+        self.sockets.guests.insert(guest.id, slot);
+        self.sockets.guest_ids.insert(slot, guest.id);
+        let traffic = self.sockets.traffic(slot);
+        traffic.input = if guest.input.is_empty() { Lease::new() } else { guest.input[..].into() };
+        (traffic.unreported, traffic.stall_timeout) = (guest.unreported, guest.stall_timeout);
+
+        let flags = TaskFlags::HANDLER | TaskFlags::MOVABLE | TaskFlags::STARTED;
+        let task = self.insert_task((guest.frame)(), flags, Link::to(slot)).slot();
+        self.scheduler.tasks[task].held = Held::input(slot);
+        self.scheduler.ready.push_back(task);
+        self.sockets.slots[slot].reader = Link::to(Waiter::task(task).to_bits());
+        self.in_flight += 1;
+    }
+}

@@ -1,0 +1,171 @@
+//! A socket's timeouts: a receive's deadline, idling, a stalled peer, and lingering.
+//!
+//! One timer serves them all. It may fire early and is then set again, so a busy
+//! connection pushes its timeouts back by storing a time, without touching the wheel.
+
+use std::time::Duration;
+
+use super::{Flags, Phase, Socket, Sockets};
+use crate::Failure;
+use crate::core::{Alarm, Core};
+use crate::link::Link;
+use crate::time::Instant;
+
+/// How long a receive at rest may idle during a drain: time for a request already on its way.
+const DRAIN_GRACE: Duration = Duration::from_millis(250);
+/// A closing socket that has delivered everything ends after this long without input.
+const LINGER_QUIET: Duration = Duration::from_secs(2);
+/// A blocked socket is looked at this many times in each stall timeout.
+const STALL_CHECKS: u32 = 4;
+
+/// A watch on how the peer takes the output that the kernel holds.
+///
+/// The kernel reports room only once much of its buffer is free, which can take a slow but
+/// healthy reader longer than the stall timeout. So its count of bytes is what is watched.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    check_due: Instant,
+    last_change: Instant,
+    unacknowledged: usize,
+    /// Whether input came since the last check, while lingering.
+    heard: bool,
+}
+
+impl Sockets {
+    pub(super) fn note_discarded_input(&mut self, slot: u32) {
+        if let Some(progress) = &mut self.traffic(slot).progress {
+            progress.heard = true;
+        }
+    }
+
+    fn stall_timeout(&self, slot: u32) -> Duration {
+        let socket = &self.slots[slot];
+        socket.peek(|traffic| traffic.stall_timeout).unwrap_or(self.limits(socket).stall_timeout)
+    }
+}
+
+impl Core {
+    pub(super) fn watch_for_stall(&mut self, slot: u32) {
+        if self.sockets.traffic(slot).progress.is_none() {
+            let unacknowledged = self.host.unacknowledged(self.sockets.slots[slot].fd);
+            self.watch_progress(slot, unacknowledged);
+        }
+    }
+
+    pub(super) fn linger(&mut self, slot: u32) {
+        if self.sockets.traffic(slot).progress.is_none() {
+            // Most peers close long before the first check, so the kernel is not asked yet.
+            self.watch_progress(slot, usize::MAX);
+        }
+    }
+
+    fn watch_progress(&mut self, slot: u32, unacknowledged: usize) {
+        let check_due = self.now + self.check_interval(slot);
+        let progress = Progress { check_due, last_change: self.now, unacknowledged, heard: false };
+        self.sockets.traffic(slot).progress = Some(progress);
+    }
+
+    fn check_interval(&self, slot: u32) -> Duration {
+        match (self.sockets.queued(slot), self.drain_began) {
+            (0, None) => LINGER_QUIET,
+            (0, Some(_)) => DRAIN_GRACE,
+            _ => self.sockets.stall_timeout(slot) / STALL_CHECKS,
+        }
+    }
+
+    /// Starts the idle clock if the socket idles, and sees that its timer is not late.
+    #[inline]
+    pub(super) fn settle_timer(&mut self, slot: u32) {
+        let socket = &mut self.sockets.slots[slot];
+        if socket.reader.is_some() && socket.idle_since == Instant::NEVER && socket.queued() == 0 {
+            socket.idle_since = self.now;
+        }
+        let socket = &self.sockets.slots[slot];
+        let check_due = socket.peek(|traffic| traffic.progress.map(|progress| progress.check_due));
+        let due = self.recv_due(socket).min(check_due.unwrap_or(Instant::NEVER));
+        if due != Instant::NEVER {
+            self.set_timer(slot, due);
+        }
+    }
+
+    #[inline]
+    fn set_timer(&mut self, slot: u32, due: Instant) {
+        let timer = &mut self.sockets.slots[slot].timer;
+        match timer.get() {
+            Some(key) => self.timers.hasten(key, due),
+            None => *timer = Link::to(self.timers.insert(due, Alarm::Socket(slot))),
+        }
+    }
+
+    /// When the waiting receive times out.
+    #[inline]
+    fn recv_due(&self, socket: &Socket) -> Instant {
+        if !socket.reader.is_some() || socket.flags.contains(Flags::TIMED_OUT) {
+            return Instant::NEVER;
+        }
+        let due = match self.sockets.limits(socket).idle_timeout {
+            Some(timeout) if socket.deadline == Instant::NEVER => socket.idle_since + timeout,
+            _ => socket.deadline,
+        };
+        match self.drain_began {
+            Some(began) if socket.flags.contains(Flags::AT_REST) => {
+                due.min(began.max(socket.idle_since) + DRAIN_GRACE)
+            }
+            _ => due,
+        }
+    }
+
+    /// Acts on whatever has come due when the socket's timer fires.
+    pub(crate) fn check_timeouts(&mut self, slot: u32) {
+        let socket = self.sockets.touch(slot);
+        socket.timer.take().map(|timer| self.timers.remove(timer));
+        if socket.phase >= Phase::Ending {
+            return;
+        }
+        if self.recv_due(&self.sockets.slots[slot]) <= self.now {
+            self.check_recv(slot);
+        }
+        let progress = self.sockets.slots[slot].peek(|traffic| traffic.progress);
+        if let Some(progress) = progress.filter(|progress| progress.check_due <= self.now) {
+            self.check_progress(slot, progress);
+        }
+    }
+
+    fn check_recv(&mut self, slot: u32) {
+        let socket = &self.sockets.slots[slot];
+        let (fd, idling) = (socket.fd, socket.deadline > self.now);
+        // A loop that is behind may not have seen input that came in time.
+        if socket.flags.intersects(Flags::RECEIVING | Flags::STARVED) && self.host.has_input(fd) {
+            return;
+        }
+        if idling {
+            // Idling starts when the last byte has reached the peer, not the kernel.
+            let unacknowledged = self.host.unacknowledged(fd);
+            let before = &mut self.sockets.traffic(slot).unacknowledged;
+            if std::mem::replace(before, unacknowledged) != unacknowledged {
+                self.sockets.slots[slot].idle_since = self.now;
+                return;
+            }
+        }
+        self.sockets.slots[slot].flags.insert(Flags::TIMED_OUT);
+        self.wake_reader(slot);
+    }
+
+    fn check_progress(&mut self, slot: u32, mut progress: Progress) {
+        let unacknowledged = self.host.unacknowledged(self.sockets.slots[slot].fd);
+        let delivered = unacknowledged + self.sockets.queued(slot) == 0;
+        if std::mem::replace(&mut progress.unacknowledged, unacknowledged) != unacknowledged {
+            progress.last_change = self.now;
+        }
+        let overdue = self.now - progress.last_change >= self.sockets.stall_timeout(slot);
+        if delivered && (overdue || !progress.heard) {
+            self.end_socket(slot, false);
+        } else if overdue {
+            self.fail(slot, Failure::Stalled);
+            self.end_socket(slot, true);
+        } else {
+            (progress.check_due, progress.heard) = (self.now + self.check_interval(slot), false);
+            self.sockets.traffic(slot).progress = Some(progress);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Tasks: frames that one core's loop resumes in turn.
+
+#[allow(unsafe_code)]
+pub(crate) mod body;
+mod handle;
+pub(crate) mod run;
+mod scheduler;
+#[allow(unsafe_code)]
+pub(crate) mod waker;
+
+use std::task::{Context, Poll};
+
+use anser_coro::Coroutine;
+
+pub use body::Outcome;
+pub use handle::{JoinHandle, TaskId};
+pub(crate) use scheduler::{Scheduler, TaskFlags, Waiter};
+
+use self::body::{Framed, Movable, Pinned, PooledBody, Spawned, pooled};
+use crate::core::{try_with_core, with_core};
+use crate::link::Link;
+use crate::{Conn, Event, Failure, Until, Wait};
+
+/// Starts a task on this core, from a future or a frame. It first runs once the caller waits.
+///
+/// A drain, and `block_on`, let the task finish. Panics off an Anser loop.
+#[inline]
+pub fn spawn<W: IntoFuture<IntoFuture: 'static, Output: 'static>>(
+    work: W,
+) -> JoinHandle<W::Output> {
+    JoinHandle::new(start(spawned(work), TaskFlags::empty(), true))
+}
+
+/// Like [`spawn`], but runs the task up to its first wait before it returns.
+#[inline]
+pub fn spawn_now<W: IntoFuture<IntoFuture: 'static, Output: 'static>>(
+    work: W,
+) -> JoinHandle<W::Output> {
+    let task = start(spawned(work), TaskFlags::empty(), false);
+    let _scope = waker::Scope::own();
+    with_core(|core| core.resume(task.0.slot())).expect("a new task can run").run();
+    JoinHandle::new(task)
+}
+
+/// Like [`spawn`], for work without an end: nothing waits for this task, and it is dropped
+/// when its loop stops. Tasks that it spawns are not in the background.
+#[inline]
+pub fn spawn_background<W: IntoFuture<IntoFuture: 'static, Output: 'static>>(
+    work: W,
+) -> JoinHandle<W::Output> {
+    JoinHandle::new(start(spawned(work), TaskFlags::BACKGROUND, true))
+}
+
+#[inline]
+fn spawned(work: impl IntoFuture<IntoFuture: 'static, Output: 'static>) -> PooledBody {
+    pooled(Spawned::Running { future: work.into_future() })
+}
+
+fn start(body: PooledBody, flags: TaskFlags, enqueue: bool) -> TaskId {
+    // Checked first, so that the panic does not drop `body` inside a borrow of the core.
+    assert!(with_core(|core| !core.scheduler.tasks.is_full()), "too many tasks on one core");
+    with_core(|core| {
+        let parent = core.scheduler.running.task.get().filter(|_| flags.is_empty());
+        let socket = parent.map_or(Link::NONE, |parent| core.scheduler.tasks[parent].socket);
+        let id = core.insert_task(body, flags | TaskFlags::HAS_HANDLE, socket);
+        if enqueue {
+            core.scheduler.ready.push_back(id.slot());
+        }
+        TaskId(id)
+    })
+}
+
+/// The task that runs this code. Panics outside one.
+pub fn current() -> TaskId {
+    TaskId(
+        waker::running().expect("this needs an Anser task: call it from a handler or `block_on`"),
+    )
+}
+
+/// Lets the loop take a turn, so that other tasks run and I/O is served.
+pub fn yield_now() -> Until {
+    Until(Wait::Turn)
+}
+
+/// Makes a hand-written future a fair and cancellable wait, like those of the loop itself.
+#[derive(Debug, Default)]
+pub struct Gate {
+    waiting: bool,
+}
+
+impl Gate {
+    /// Calls `poll`, unless the task has used up its turn or a cancellation is due.
+    #[inline]
+    pub fn poll<T, E: From<Failure>>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<Result<T, E>>,
+    ) -> Poll<Result<T, E>> {
+        let cancelled = |waiting| {
+            try_with_core(|core| core.scheduler.take_cancellation(waiting)).unwrap_or(false)
+        };
+        if !std::mem::replace(&mut self.waiting, true) {
+            let (cancelled, fair) = try_with_core(|core| {
+                (core.scheduler.take_cancellation(false), core.scheduler.spend_budget())
+            })
+            .unwrap_or((false, true));
+            if cancelled {
+                return Poll::Ready(Err(Failure::Cancelled.into()));
+            }
+            if !fair {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            return poll(cx);
+        }
+        match poll(cx) {
+            Poll::Pending if cancelled(true) => Poll::Ready(Err(Failure::Cancelled.into())),
+            outcome => outcome,
+        }
+    }
+}
+
+/// Keeps this loop from being quiescent while another thread works for it.
+#[derive(Debug)]
+pub struct InFlight {
+    /// The loop that counts it, or 0.
+    serial: u32,
+}
+
+impl InFlight {
+    /// Counts one piece of work, unless the running task is in the background.
+    pub fn begin() -> Self {
+        let serial = try_with_core(|core| {
+            let counted = core.scheduler.in_foreground();
+            core.in_flight += usize::from(counted);
+            if counted { core.scheduler.serial } else { 0 }
+        });
+        Self { serial: serial.unwrap_or(0) }
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        try_with_core(|core| core.in_flight -= usize::from(core.scheduler.serial == self.serial));
+    }
+}
+
+/// The task that will serve an accepted connection, and close it when it ends.
+pub struct Handler {
+    body: PooledBody,
+    flags: TaskFlags,
+}
+
+impl Handler {
+    /// A handler that is a future, pinned in the frame pool.
+    #[inline]
+    pub fn pinned(future: impl Future<Output: Outcome> + 'static) -> Self {
+        Self { body: pooled(Pinned { future }), flags: TaskFlags::HANDLER }
+    }
+
+    /// A handler that is a frame, which stays on this core.
+    #[inline]
+    pub fn framed<C>(frame: C) -> Self
+    where
+        C: Coroutine<Yield = Wait, Resume = Event, Output: Outcome> + 'static,
+    {
+        Self { body: pooled(Framed(frame)), flags: TaskFlags::HANDLER }
+    }
+
+    /// A handler that is a frame, which may move to another core.
+    #[inline]
+    pub fn movable<C>(frame: C) -> Self
+    where
+        C: Coroutine<Yield = Wait, Resume = Event, Output: Outcome> + Send + 'static,
+    {
+        let flags = TaskFlags::HANDLER | TaskFlags::MOVABLE;
+        Self { body: pooled(Movable(Some(Framed(frame)))), flags }
+    }
+
+    /// Starts the task that `make` builds for `conn`. If `make` panics, `conn` is reset.
+    pub fn start(conn: Conn, make: impl FnOnce() -> Self) {
+        let mut handler = None;
+        run::contain(|| handler = Some(make()));
+        let Some(handler) = handler.filter(|_| with_core(|core| !core.scheduler.tasks.is_full()))
+        else {
+            return conn.abort();
+        };
+        with_core(|core| {
+            let socket = core.sockets.find(conn).map_or(Link::NONE, Link::to);
+            let id = core.insert_task(handler.body, handler.flags, socket);
+            core.scheduler.ready.push_back(id.slot());
+        });
+    }
+}
+
+/// Drops this core's foreground tasks, each at the wait where it stands.
+pub fn abort_foreground() {
+    abort_all_without(TaskFlags::BACKGROUND);
+}
+
+pub(crate) fn abort_all_without(spared: TaskFlags) {
+    let spared = spared | TaskFlags::ENDED | TaskFlags::RUNNING;
+    // A destructor may spawn, so go on until nothing is left.
+    loop {
+        let doomed: Vec<_> = with_core(|core| {
+            let tasks = &core.scheduler.tasks;
+            let doomed = tasks.iter().filter(|(_, task)| !task.flags.intersects(spared));
+            doomed.map(|(slot, _)| tasks.id(slot)).collect()
+        });
+        if doomed.is_empty() {
+            return;
+        }
+        doomed.into_iter().for_each(run::abort);
+    }
+}

@@ -1,0 +1,94 @@
+//! The command-line flags that servers have in common.
+//!
+//! ```no_run
+//! use clap::Parser;
+//!
+//! #[derive(Parser)]
+//! struct Args {
+//!     #[command(flatten)]
+//!     server: anser::cli::Flags,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let server = Args::parse().server.into_server("127.0.0.1:7000");
+//!     anser::cli::run(server.serve(async |conn: anser::Conn| conn.write("hello\n")))
+//! }
+//! ```
+
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use crate::{Driver, Server};
+
+/// Flags for a [`Server`], to flatten into a program's own.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Flags {
+    /// An address to listen on; may be given several times
+    #[arg(long, value_name = "ADDR")]
+    listen: Vec<String>,
+    /// Worker threads [default: one for each allowed CPU]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZero<usize>>,
+    /// Pin each worker to a CPU [default: if the workers cover the allowed CPUs]
+    #[arg(long, value_name = "BOOL")]
+    pin: Option<bool>,
+    /// The kernel interface to use
+    #[arg(long, value_enum, default_value_t)]
+    driver: Driver,
+    /// Connections served at once, by all workers together [default: what descriptors allow]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZero<usize>>,
+    /// Close a connection that is silent for this long; 0 means never
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    idle_timeout: Option<Duration>,
+    /// How long work may go on after SIGTERM or SIGINT [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    drain_timeout: Option<Duration>,
+    /// Share the port with other processes that pass this flag
+    #[arg(long)]
+    share_port: bool,
+}
+
+impl Flags {
+    /// A server with these settings, which listens on `default_address` unless told otherwise.
+    pub fn into_server(mut self, default_address: &str) -> Server {
+        if self.listen.is_empty() {
+            self.listen.push(default_address.to_owned());
+        }
+        let mut server = self.listen.iter().fold(Server::new(), Server::listen);
+        if let Some(workers) = self.workers {
+            server = server.workers(workers.get());
+        }
+        if let Some(pin) = self.pin {
+            server = server.pin(pin);
+        }
+        if let Some(max) = self.max_connections {
+            server = server.max_connections(max.get());
+        }
+        if let Some(timeout) = self.idle_timeout {
+            server = server.idle_timeout(Some(timeout).filter(|timeout| !timeout.is_zero()));
+        }
+        if let Some(timeout) = self.drain_timeout {
+            server = server.drain_timeout(timeout);
+        }
+        server.driver(self.driver).share_port(self.share_port)
+    }
+}
+
+/// [Runs](Server::run) `server`, and reports a failure in one line on standard error.
+pub fn run(server: Server) -> ExitCode {
+    match server.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected seconds, such as 30 or 0.5")
+}

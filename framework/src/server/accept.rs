@@ -1,0 +1,90 @@
+//! The task that accepts on one listener of one worker.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anser_reactor::task::Handler;
+use anser_reactor::{Listener, Policy};
+use rustix::io::Errno;
+
+use super::worker::Plan;
+use crate::time::{self, Instant};
+use crate::{Either, select, until_drain};
+
+/// Accepts in one turn, so that a storm of new connections starves no established one.
+const BATCH_MAX: usize = 64;
+/// Bounds the last sweep of the backlog, which clients can refill.
+const SWEEP_MAX: usize = 65_536;
+const PAUSE_MIN: Duration = Duration::from_millis(2);
+const PAUSE_MAX: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(super) struct Acceptor {
+    plan: Arc<Plan>,
+    endpoint: usize,
+    listener: Listener,
+    policy: Policy,
+    pause: Duration,
+    warned: Option<Instant>,
+}
+
+impl Acceptor {
+    pub(super) fn new(plan: Arc<Plan>, endpoint: usize, listener: Listener) -> Self {
+        let admission = plan.admission.clone();
+        let limits = plan.endpoints[endpoint].limits;
+        let policy = Policy::register(limits, Arc::new(move || admission.leave()));
+        Self { plan, endpoint, listener, policy, pause: PAUSE_MIN, warned: None }
+    }
+
+    /// Accepts until the drain, and then closes the listener.
+    pub(super) async fn run(mut self) -> io::Result<()> {
+        if let Either::Second(failure) = select(until_drain(), self.accept_forever()).await {
+            return failure;
+        }
+        // Closing would reset the backlog, whose clients believe themselves connected.
+        self.accept_up_to(SWEEP_MAX).await
+    }
+
+    async fn accept_forever(&mut self) -> io::Result<()> {
+        loop {
+            self.listener.readable().await?;
+            self.accept_up_to(BATCH_MAX).await?;
+        }
+    }
+
+    async fn accept_up_to(&mut self, count: usize) -> io::Result<()> {
+        for _ in 0..count {
+            self.plan.admission.enter().await;
+            let error = match self.listener.accept(self.policy) {
+                Ok(conn) => {
+                    self.pause = PAUSE_MIN;
+                    Handler::start(conn, || (self.plan.endpoints[self.endpoint].handler)(conn));
+                    continue;
+                }
+                Err(error) => error,
+            };
+            self.plan.admission.leave();
+            match error.kind() {
+                ErrorKind::WouldBlock => break,
+                ErrorKind::ConnectionAborted | ErrorKind::Interrupted => {}
+                _ => return self.back_off(&error).await,
+            }
+        }
+        Ok(())
+    }
+
+    /// The client stays in the backlog. Any part of the process may free a descriptor, and
+    /// none says so, hence a timer.
+    async fn back_off(&mut self, error: &io::Error) -> io::Result<()> {
+        if self.warned.is_none_or(|warned| warned.elapsed() >= WARNING_INTERVAL) {
+            self.warned = Some(time::now());
+            let out_of_descriptors = Errno::from_io_error(error) == Some(Errno::MFILE);
+            let remedy = if out_of_descriptors { "; raise `ulimit -n`" } else { "" };
+            tracing::warn!("cannot accept, so clients wait: {error}{remedy}");
+        }
+        time::sleep(self.pause).await?;
+        self.pause = (self.pause * 2).min(PAUSE_MAX);
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! A running server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::{fmt, io, thread};
+
+use super::control::{Control, Order};
+use crate::Driver;
+
+/// A running server. Dropping the handle [stops](Self::stop) it and waits for its threads.
+#[must_use = "dropping the handle stops the server"]
+pub struct ServerHandle {
+    addresses: Vec<SocketAddr>,
+    pub(super) control: Arc<Control>,
+    threads: Vec<thread::JoinHandle<io::Result<()>>>,
+    driver: Driver,
+    fallback: Option<io::Error>,
+}
+
+impl ServerHandle {
+    pub(super) fn new(addresses: Vec<SocketAddr>, control: Arc<Control>, driver: Driver) -> Self {
+        Self { addresses, control, threads: Vec::new(), driver, fallback: None }
+    }
+
+    pub(super) fn add_worker(&mut self, thread: thread::JoinHandle<io::Result<()>>) {
+        self.threads.push(thread);
+    }
+
+    pub(super) fn note_fallback(&mut self, cause: Option<io::Error>) {
+        self.fallback = cause;
+    }
+
+    /// The first address that it listens on, with the port that the kernel picked.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.addresses[0]
+    }
+
+    /// Every address that it listens on, in the order given.
+    pub fn local_addrs(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// The count of workers.
+    pub fn workers(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// The driver in use, never `Auto`. It is `Epoll` if any worker fell back to that.
+    pub fn driver(&self) -> Driver {
+        if self.driver == Driver::Epoll || self.fallback.is_some() {
+            Driver::Epoll
+        } else {
+            Driver::Uring
+        }
+    }
+
+    /// Why [`Driver::Auto`] could not use io_uring, if it could not.
+    pub fn fallback(&self) -> Option<&io::Error> {
+        self.fallback.as_ref()
+    }
+
+    /// Stops accepting and lets connections and tasks finish, for up to the
+    /// [drain timeout](crate::Server::drain_timeout). It returns at once.
+    pub fn drain(&self) {
+        self.control.give(Order::Drain);
+    }
+
+    /// Drops every task at the wait where it stands, and closes all connections; those with
+    /// output still queued are reset. It returns at once.
+    pub fn stop(&self) {
+        self.control.give(Order::Stop);
+    }
+
+    /// Waits until the workers have ended, and returns the first error among them.
+    pub fn join(mut self) -> io::Result<()> {
+        self.join_workers()
+    }
+
+    fn join_workers(&mut self) -> io::Result<()> {
+        let outcomes = self.threads.drain(..).map(|thread| {
+            thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker panicked")))
+        });
+        outcomes.fold(Ok(()), Result::and)
+    }
+}
+
+impl Drop for ServerHandle {
+    fn drop(&mut self) {
+        self.stop();
+        if let Err(error) = self.join_workers() {
+            tracing::error!(%error, "a worker failed");
+        }
+    }
+}
+
+impl fmt::Debug for ServerHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerHandle").field("addresses", &self.addresses).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,146 @@
+//! From settings to running threads.
+
+use std::num::NonZero;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+use anser_reactor::{Listener, Seat};
+use core_affinity::CoreId;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::admission::Admission;
+use super::bind::Binding;
+use super::control::Order;
+use super::worker::{Plan, live};
+use super::{Server, ServerHandle};
+use crate::{Driver, QueueSizes};
+
+/// Descriptors that the default limit on connections leaves for files and backends.
+const DESCRIPTORS_SPARE_MAX: usize = 256;
+/// The most descriptors for which room is made at the start.
+const DESCRIPTORS_PREPARED_MAX: usize = 32_768;
+
+impl Server {
+    pub(super) fn launch(mut self) -> io::Result<ServerHandle> {
+        self.check()?;
+        let descriptors = raise_descriptor_limit();
+        let workers =
+            self.workers.unwrap_or(thread::available_parallelism().map_or(1, NonZero::get));
+        let seats = Seat::reserve(workers)?;
+
+        let all_addresses = self.endpoints.iter().flat_map(|endpoint| &endpoint.candidates);
+        let ipv4_ports: Vec<u16> =
+            all_addresses.filter(|at| at.is_ipv4() && at.port() != 0).map(|at| at.port()).collect();
+        let binding = Binding { workers, share_port: self.share_port, ipv4_ports: &ipv4_ports };
+        let bound = self.endpoints.iter().map(|endpoint| binding.bind(&endpoint.candidates));
+        let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
+        prepare_descriptor_table(&listeners[0][0], descriptors);
+
+        let cpus = core_affinity::get_core_ids().unwrap_or_default();
+        let pin = self.pin.unwrap_or(workers >= cpus.len());
+        let mut cpus = cpus.into_iter().cycle().take(if pin { workers } else { 0 });
+        let own =
+            workers * (2 + listeners.len()) + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
+        let (driver, queue_sizes) = (self.driver, self.queue_sizes);
+        let plan = self.into_plan(descriptors.saturating_sub(own).max(1));
+
+        let mut server = ServerHandle::new(addresses, plan.control.clone(), driver);
+        let (ready, readiness) = mpsc::channel();
+        for seat in seats {
+            let name = format!("anser-{}", seat.worker().index);
+            let listeners = listeners.iter_mut().filter_map(Vec::pop).collect();
+            let (plan, ready, cpu) = (plan.clone(), ready.clone(), cpus.next());
+            let thread = WorkerThread { plan, seat, cpu, listeners, driver, queue_sizes, ready };
+            let spawned = thread::Builder::new().name(name).spawn(|| thread.run());
+            server.add_worker(spawned.map_err(|error| {
+                let remedy = "ask for fewer workers, or raise `ulimit -u` or the cgroup's pids.max";
+                io::Error::new(error.kind(), format!("cannot start a worker: {error}; {remedy}"))
+            })?);
+        }
+        drop(ready);
+        let reports: Vec<_> = readiness.iter().take(workers).collect();
+        if reports.len() < workers {
+            return Err(server
+                .join()
+                .err()
+                .unwrap_or_else(|| io::Error::other("a worker stopped")));
+        }
+        server.note_fallback(reports.into_iter().flatten().next());
+        Ok(server)
+    }
+
+    fn check(&mut self) -> io::Result<()> {
+        if let Some(address) = self.unserved.iter().flatten().next() {
+            self.note_mistake(format!("{address} has no handler; call `serve` after `listen`"));
+        } else if self.endpoints.is_empty() {
+            self.note_mistake("there is nothing to serve; call `listen`, then `serve`".into());
+        } else if self.workers == Some(0) || self.max_connections == Some(0) {
+            self.note_mistake("`workers` and `max_connections` must be at least 1".into());
+        }
+        self.mistake.take().map_or(Ok(()), Err)
+    }
+
+    fn into_plan(mut self, default_max_connections: usize) -> Arc<Plan> {
+        for endpoint in &mut self.endpoints {
+            self.overrides.iter().for_each(|change| change(&mut endpoint.limits));
+        }
+        let admission = Admission::new(self.max_connections.unwrap_or(default_max_connections));
+        Arc::new(Plan {
+            endpoints: self.endpoints,
+            constructors: self.constructors,
+            stop_hooks: self.stop_hooks,
+            drain_timeout: self.drain_timeout,
+            admission: Arc::new(admission),
+            control: Arc::default(),
+        })
+    }
+}
+
+struct WorkerThread {
+    plan: Arc<Plan>,
+    seat: Seat,
+    cpu: Option<CoreId>,
+    listeners: Vec<OwnedFd>,
+    driver: Driver,
+    queue_sizes: QueueSizes,
+    /// Takes the reason for falling back to epoll, if there was one.
+    ready: mpsc::Sender<Option<io::Error>>,
+}
+
+impl WorkerThread {
+    fn run(self) -> io::Result<()> {
+        /// However one worker ends, the others must not serve on or wait for it.
+        struct StopOthers(Arc<Plan>);
+
+        impl Drop for StopOthers {
+            fn drop(&mut self) {
+                self.0.control.give(Order::Stop);
+            }
+        }
+
+        let _stop_others = StopOthers(self.plan.clone());
+        // Before the loop is made, so that its memory is near its CPU.
+        self.cpu.map(core_affinity::set_for_current);
+        let (mut reactor, fallback) = self.driver.open(&self.seat, self.queue_sizes)?;
+        reactor.run(|| async move {
+            let listeners =
+                self.listeners.into_iter().map(Listener::adopt).collect::<io::Result<_>>()?;
+            live(self.plan, listeners, move || drop(self.ready.send(fallback))).await
+        })?
+    }
+}
+
+/// Returns the limit that holds afterwards.
+fn raise_descriptor_limit() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // A sandbox may refuse, and then the old limit is what there is.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+/// Once threads share the table, each doubling of it stalls a worker for an RCU grace period.
+fn prepare_descriptor_table(any: &OwnedFd, limit: usize) {
+    let highest = limit.min(DESCRIPTORS_PREPARED_MAX) - 1;
+    drop(rustix::io::fcntl_dupfd_cloexec(any, highest as i32));
+}

@@ -1,0 +1,241 @@
+//! A server: its settings here, and its parts in the modules below.
+
+mod accept;
+mod admission;
+mod bind;
+mod control;
+mod handle;
+mod launch;
+mod service;
+mod signals;
+mod worker;
+
+use std::fmt::Debug;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anser_coro::Coroutine;
+use anser_reactor::task::{Handler, Outcome};
+
+pub use self::handle::ServerHandle;
+pub use self::service::Service;
+use crate::{Conn, Driver, Event, Limits, Local, QueueSizes, Wait, Worker};
+
+/// A server being set up: addresses, what serves them, and limits.
+///
+/// Each worker is a thread with its own loop, pools, state and listeners. The kernel spreads
+/// connections over the listeners by hash, through `SO_REUSEPORT`.
+///
+/// ```no_run
+/// # use anser::{Conn, Server};
+/// # async fn echo(_: Conn) {}
+/// # async fn status(_: Conn) {}
+/// Server::bind("0.0.0.0:7000").listen("[::]:7000").serve(echo)
+///     .listen("127.0.0.1:7001").serve(status)
+///     .run()?;
+/// # std::io::Result::Ok(())
+/// ```
+#[must_use = "a server does nothing until `run` or `start`"]
+pub struct Server {
+    /// Addresses that wait for the next `serve`, each with all that it resolved to.
+    unserved: Vec<Vec<SocketAddr>>,
+    suggested: Limits,
+    endpoints: Vec<Endpoint>,
+    /// The first mistake in setting up, which `start` reports.
+    mistake: Option<io::Error>,
+    constructors: Vec<Hook>,
+    stop_hooks: Vec<Hook>,
+    overrides: Vec<Override>,
+    workers: Option<usize>,
+    pin: Option<bool>,
+    driver: Driver,
+    queue_sizes: QueueSizes,
+    max_connections: Option<usize>,
+    drain_timeout: Duration,
+    share_port: bool,
+}
+
+/// An address and what serves it.
+struct Endpoint {
+    candidates: Vec<SocketAddr>,
+    limits: Limits,
+    handler: Arc<dyn Fn(Conn) -> Handler + Send + Sync>,
+}
+
+type Hook = Box<dyn Fn(Worker) -> Pin<Box<dyn Future<Output = io::Result<()>>>> + Send + Sync>;
+type Override = Box<dyn Fn(&mut Limits) + Send>;
+
+impl Server {
+    /// A server with no address yet.
+    pub fn new() -> Self {
+        Self {
+            unserved: Vec::new(),
+            suggested: Limits::default(),
+            endpoints: Vec::new(),
+            mistake: None,
+            constructors: Vec::new(),
+            stop_hooks: Vec::new(),
+            overrides: Vec::new(),
+            workers: None,
+            pin: None,
+            driver: Driver::Auto,
+            queue_sizes: QueueSizes::default(),
+            max_connections: None,
+            drain_timeout: Duration::from_secs(30),
+            share_port: false,
+        }
+    }
+
+    /// A server that will [listen](Self::listen) on `address`.
+    pub fn bind(address: impl ToSocketAddrs + Debug) -> Self {
+        Self::new().listen(address)
+    }
+
+    /// Adds an address for the next [`serve`](Self::serve). With port 0 the kernel picks one;
+    /// of a name's addresses, the first that this host has is taken.
+    pub fn listen(mut self, address: impl ToSocketAddrs + Debug) -> Self {
+        match address.to_socket_addrs() {
+            Ok(candidates) => self.unserved.push(candidates.collect()),
+            Err(error) => self.note_mistake(format!(
+                "cannot listen on {address:?}: {error}; give HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080"
+            )),
+        }
+        self
+    }
+
+    /// Serves the addresses added since the last call, with a function of a [`Conn`] or
+    /// another [`Service`]. A connection closes when its handler ends.
+    pub fn serve<Kind>(self, service: impl Service<Kind>) -> Self {
+        service.mount(self)
+    }
+
+    /// Like [`serve`](Self::serve), for a `#[coro]` handler whose frame may
+    /// [move](crate::net::Recv::move_to) to another worker.
+    pub fn serve_movable<C>(self, handler: impl Fn(Conn) -> C + Send + Sync + 'static) -> Self
+    where
+        C: Coroutine<Yield = Wait, Resume = Event, Output: Outcome> + Send + 'static,
+    {
+        self.mount(move |conn| Handler::movable(handler(conn)))
+    }
+
+    /// Gives each worker its own value for `key`. Constructors run on the workers' loops, in
+    /// order, and all finish before any worker accepts. An error fails the start.
+    pub fn state<T: 'static, W>(
+        mut self,
+        key: Local<T>,
+        construct: impl Fn(Worker) -> W + Send + Sync + 'static,
+    ) -> Self
+    where
+        W: IntoFuture<Output = io::Result<T>> + 'static,
+    {
+        self.constructors.push(Box::new(move |worker| {
+            let value = construct(worker);
+            Box::pin(async move { value.await.map(|value| key.set(value)) })
+        }));
+        self
+    }
+
+    /// Runs `hook` on each worker after a drain, while its state still exists. Hooks run in
+    /// order and without a deadline; a stop cuts them short. An error comes out of `join`.
+    pub fn on_stop<W>(mut self, hook: impl Fn(Worker) -> W + Send + Sync + 'static) -> Self
+    where
+        W: IntoFuture<Output = io::Result<()>, IntoFuture: 'static>,
+    {
+        self.stop_hooks.push(Box::new(move |worker| Box::pin(hook(worker).into_future())));
+        self
+    }
+
+    /// The count of workers. The default is one for each CPU that the cpuset and the
+    /// cgroup's quota allow.
+    pub fn workers(self, count: usize) -> Self {
+        Self { workers: Some(count), ..self }
+    }
+
+    /// Whether each worker is pinned to a CPU. By default they are if they cover all allowed CPUs.
+    pub fn pin(self, pin: bool) -> Self {
+        Self { pin: Some(pin), ..self }
+    }
+
+    /// The kernel interface to use.
+    pub fn driver(self, driver: Driver) -> Self {
+        Self { driver, ..self }
+    }
+
+    /// The sizes of each worker's io_uring queues.
+    pub fn queue_sizes(self, queue_sizes: QueueSizes) -> Self {
+        Self { queue_sizes, ..self }
+    }
+
+    /// The most connections that all workers together serve at once; further ones wait in the
+    /// kernel's backlog. By default, all but a few of the descriptors that the process may hold.
+    pub fn max_connections(self, count: usize) -> Self {
+        Self { max_connections: Some(count), ..self }
+    }
+
+    /// How long a drain lets work go on before it drops what is left. 30 s by default.
+    pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
+        Self { drain_timeout, ..self }
+    }
+
+    /// Lets this user's other processes that ask for it listen on the same ports.
+    /// By default a busy port is an error.
+    pub fn share_port(self, share_port: bool) -> Self {
+        Self { share_port, ..self }
+    }
+
+    /// Sets [`Limits::idle_timeout`] on every address.
+    pub fn idle_timeout(self, timeout: Option<Duration>) -> Self {
+        self.limits(move |limits| limits.idle_timeout = timeout)
+    }
+
+    /// Changes the limits on every address, over what its service [suggests](Self::suggest_limits).
+    pub fn limits(mut self, change: impl Fn(&mut Limits) + Send + 'static) -> Self {
+        self.overrides.push(Box::new(change));
+        self
+    }
+
+    /// Changes the default limits for the next [`serve`](Self::serve) alone.
+    pub fn suggest_limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        change(&mut self.suggested);
+        self
+    }
+
+    /// Starts the workers, and returns once all of them accept.
+    ///
+    /// This raises the process's soft limit on descriptors to the hard one.
+    pub fn start(self) -> io::Result<ServerHandle> {
+        let server = self.launch()?;
+        server.fallback().inspect(|cause| tracing::warn!("using epoll: {cause}"));
+        Ok(server)
+    }
+
+    /// Starts the workers, prints a `listening on` line for each address, and serves until a
+    /// signal. SIGTERM or SIGINT drains, and a second one stops.
+    pub fn run(self) -> io::Result<()> {
+        signals::supervise(self.launch()?)
+    }
+
+    fn mount(mut self, handler: impl Fn(Conn) -> Handler + Send + Sync + 'static) -> Self {
+        if self.unserved.is_empty() {
+            self.note_mistake("a handler has no address; call `listen` before `serve`".into());
+        }
+        let (handler, limits) = (Arc::new(handler), std::mem::take(&mut self.suggested));
+        for candidates in self.unserved.drain(..) {
+            self.endpoints.push(Endpoint { candidates, limits, handler: handler.clone() });
+        }
+        self
+    }
+
+    fn note_mistake(&mut self, message: String) {
+        self.mistake.get_or_insert(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,65 @@
+//! Running a server in the foreground, until signals end it.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::ServerHandle;
+use super::control::Order;
+
+const ENDING: [i32; 2] = [SIGTERM, SIGINT];
+
+static SUPERVISED: AtomicUsize = AtomicUsize::new(0);
+/// A handler cannot be taken back, so while this is set it ends the process as the default would.
+static UNSUPERVISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in ENDING {
+        // This fails only for signals that cannot be caught.
+        let _ = signal_hook::flag::register_conditional_default(signal, flag.clone());
+    }
+    flag
+});
+
+pub(super) fn supervise(server: ServerHandle) -> io::Result<()> {
+    let mut signals = Signals::new(ENDING)?;
+    let (closer, control) = (signals.handle(), server.control.clone());
+    let listener = thread::Builder::new().name("anser-signals".into()).spawn(move || {
+        for (_, order) in signals.forever().zip([Order::Drain, Order::Stop]) {
+            control.give(order);
+            if order == Order::Stop {
+                // Should a handler block its worker, a third signal still ends the process.
+                UNSUPERVISED.store(true, Ordering::SeqCst);
+            }
+        }
+    })?;
+    SUPERVISED.fetch_add(1, Ordering::SeqCst);
+    UNSUPERVISED.store(false, Ordering::SeqCst);
+
+    announce(&server);
+    let outcome = server.join();
+
+    if SUPERVISED.fetch_sub(1, Ordering::SeqCst) == 1 {
+        UNSUPERVISED.store(true, Ordering::SeqCst);
+    }
+    closer.close();
+    listener.join().map_err(|_| io::Error::other("the signal thread panicked"))?;
+    outcome
+}
+
+/// A closed output is no reason to stop serving, so errors are ignored.
+fn announce(server: &ServerHandle) {
+    if let Some(cause) = server.fallback() {
+        let _ = writeln!(io::stderr(), "using epoll: {cause}");
+    }
+    let (driver, workers) = (server.driver(), server.workers());
+    let plural = if workers == 1 { "" } else { "s" };
+    for address in server.local_addrs() {
+        let _ =
+            writeln!(io::stdout(), "listening on {address} ({driver}, {workers} worker{plural})");
+    }
+}

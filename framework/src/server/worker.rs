@@ -1,0 +1,84 @@
+//! The life of one worker, as the main task of its loop.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anser_reactor::task::abort_foreground;
+use anser_reactor::{Listener, begin_drain, quiescent};
+
+use super::accept::Acceptor;
+use super::admission::Admission;
+use super::control::{Control, Milestone, Order};
+use super::{Endpoint, Hook};
+use crate::task::{self, JoinHandle};
+use crate::time::{self, timeout_at};
+use crate::{Either, select, worker};
+
+/// What the workers of one server share.
+pub(super) struct Plan {
+    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) constructors: Vec<Hook>,
+    pub(super) stop_hooks: Vec<Hook>,
+    pub(super) drain_timeout: Duration,
+    pub(super) admission: Arc<Admission>,
+    pub(super) control: Arc<Control>,
+}
+
+/// Serves `listeners`, one for each endpoint, and calls `ready` once it accepts.
+pub(super) async fn live(
+    plan: Arc<Plan>,
+    listeners: Vec<Listener>,
+    ready: impl FnOnce(),
+) -> io::Result<()> {
+    match select(plan.control.until(Order::Stop), serve(&plan, listeners, ready)).await {
+        Either::First(()) => Ok(()),
+        Either::Second(outcome) => outcome,
+    }
+}
+
+async fn serve(plan: &Arc<Plan>, listeners: Vec<Listener>, ready: impl FnOnce()) -> io::Result<()> {
+    // First of all, since a connection may move here as soon as another worker accepts.
+    let acceptors: Vec<_> = (listeners.into_iter().enumerate())
+        .map(|(endpoint, listener)| Acceptor::new(plan.clone(), endpoint, listener))
+        .collect();
+    for construct in &plan.constructors {
+        construct(worker()).await.map_err(|error| explain("set up its state", &error))?;
+    }
+    plan.control.meet(Milestone::Constructed, worker().count).await;
+    let accepting = acceptors.into_iter().map(|acceptor| task::spawn(acceptor.run())).collect();
+    ready();
+
+    plan.control.until(Order::Drain).await;
+    let deadline = time::now() + plan.drain_timeout;
+    if timeout_at(deadline, drain(plan, accepting)).await.is_err() {
+        abort_foreground();
+    }
+
+    let mut outcome = Ok(());
+    for hook in &plan.stop_hooks {
+        outcome =
+            outcome.and(hook(worker()).await.map_err(|error| explain("stop cleanly", &error)));
+    }
+    // What the hooks left in flight gets the rest of the drain's time.
+    let _ = timeout_at(deadline, quiescent()).await;
+    plan.control.meet(Milestone::HooksRun, worker().count).await;
+    outcome
+}
+
+async fn drain(plan: &Plan, accepting: Vec<JoinHandle<io::Result<()>>>) {
+    begin_drain();
+    for acceptor in accepting {
+        if let Err(error) = acceptor.await.flatten() {
+            tracing::error!(%error, "a listener failed");
+        }
+    }
+    plan.control.meet(Milestone::StoppedAccepting, worker().count).await;
+    plan.admission.until_empty().await;
+    quiescent().await;
+    plan.control.meet(Milestone::Quiescent, worker().count).await;
+}
+
+fn explain(action: &str, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("worker {} could not {action}: {error}", worker().index))
+}
