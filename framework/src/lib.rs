@@ -32,7 +32,7 @@ pub mod task;
 pub mod time;
 
 pub use anser_coro as coroutine;
-pub use anser_pool::{Buffer, Lease, Pooled};
+pub use anser_pool::{Buffer, Lease, Pooled, PooledFuture};
 pub use anser_reactor::{
     Armed, Condition, Conn, Event, Failure, Limits, Local, Polled, QueueSizes, RecvMode, Until,
     Wait, Worker, draining, until_drain, worker,
