@@ -1,0 +1,10 @@
+//! `anser-http` and the example's routes, through real sockets.
+
+mod allocation;
+mod bodies;
+mod client;
+mod connections;
+mod framing;
+mod lifetime;
+mod limits;
+mod routes;

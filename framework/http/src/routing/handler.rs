@@ -1,0 +1,184 @@
+//! Handlers, and the middleware around them.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use anser::PooledFuture;
+use http::StatusCode;
+
+use crate::{Error, IntoResponse, Request, Response};
+
+/// A function that answers requests, with the options of its route.
+///
+/// ```
+/// use anser_http::{Handler, Method, Router};
+///
+/// let upload = Handler::new_async(async |request| request.bytes().await)
+///     .body_limit(100 << 20)
+///     .run_to_completion();
+/// let router = Router::new().route(Method::PUT, "/upload", upload);
+/// ```
+#[derive(Clone)]
+pub struct Handler {
+    function: Function,
+    /// Outermost first.
+    layers: Vec<Layer>,
+    pub(super) body_limit: Option<usize>,
+}
+
+#[derive(Clone)]
+enum Function {
+    Plain(Arc<Plain>),
+    Async(Arc<dyn AsyncFunction>),
+}
+
+type Plain = dyn Fn(&mut Request) -> Response + Send + Sync;
+
+pub(super) type Layer = Arc<dyn AsyncLayer>;
+
+impl Handler {
+    /// A plain handler, which answers without waiting. It is the fastest kind.
+    pub fn new<R: IntoResponse>(f: impl Fn(&mut Request) -> R + Send + Sync + 'static) -> Self {
+        let plain = move |request: &mut Request| f(request).into_response();
+        Self::from_function(Function::Plain(Arc::new(plain)))
+    }
+
+    /// An async handler. Its future stays on one core, so it need not be `Send`.
+    pub fn new_async<R: IntoResponse>(
+        f: impl AsyncFn(&mut Request) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self::from_function(Function::Async(Arc::new(f)))
+    }
+
+    fn from_function(function: Function) -> Self {
+        Self { function, layers: Vec::new(), body_limit: None }
+    }
+
+    /// Runs `middleware` around this handler. The first one added is the outermost.
+    #[must_use]
+    pub fn layer<R: IntoResponse>(
+        mut self,
+        middleware: impl AsyncFn(&mut Request, Next<'_>) -> R + Send + Sync + 'static,
+    ) -> Self {
+        self.layers.push(Arc::new(middleware));
+        self
+    }
+
+    /// Sets how many bytes a body that is read whole may have on this route.
+    #[must_use]
+    pub fn body_limit(mut self, size: usize) -> Self {
+        self.body_limit = Some(size);
+        self
+    }
+
+    /// Lets the handler finish when its client goes or middleware gives up on it.
+    ///
+    /// It runs as a task of its own, which only the server's stop can end. Middleware
+    /// does not see the values that it attaches.
+    #[must_use]
+    pub fn run_to_completion(mut self) -> Self {
+        if let Function::Async(function) = self.function {
+            self.function = Function::Async(Arc::new(Detached(function)));
+        }
+        self
+    }
+
+    /// Puts `outer` around the middleware that is already there.
+    pub(super) fn wrap(&mut self, outer: &[Layer]) {
+        self.layers.splice(..0, outer.iter().cloned());
+    }
+
+    /// Answers on the spot, if this is a plain handler with no middleware.
+    #[inline]
+    pub(super) fn as_plain(&self) -> Option<impl Fn(&mut Request) -> Response> {
+        match &self.function {
+            Function::Plain(function) if self.layers.is_empty() => {
+                Some(|request: &mut Request| call_plain(&**function, request))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn chain(&self) -> Next<'_> {
+        Next { layers: &self.layers, function: &self.function }
+    }
+}
+
+/// The rest of the middleware, and then the handler.
+#[derive(Clone, Copy)]
+pub struct Next<'a> {
+    layers: &'a [Layer],
+    function: &'a Function,
+}
+
+impl Next<'_> {
+    /// Gets the response. If what lies further in panics, that is a 500.
+    #[inline]
+    pub async fn run(self, request: &mut Request) -> Response {
+        let mut future = match (self.layers, self.function) {
+            ([layer, layers @ ..], _) => layer.call(request, Next { layers, ..self }),
+            ([], Function::Async(function)) => function.call(request),
+            ([], Function::Plain(function)) => return call_plain(&**function, request),
+        };
+        poll_fn(|cx| {
+            let poll = AssertUnwindSafe(|| Pin::new(&mut future).poll(cx));
+            catch_unwind(poll).unwrap_or_else(|_| Poll::Ready(panicked()))
+        })
+        .await
+    }
+}
+
+#[inline]
+fn call_plain(function: &Plain, request: &mut Request) -> Response {
+    catch_unwind(AssertUnwindSafe(|| function(request))).unwrap_or_else(|_| panicked())
+}
+
+/// The panic hook has already logged the message.
+#[cold]
+fn panicked() -> Response {
+    Error::from_status(StatusCode::INTERNAL_SERVER_ERROR).into_response()
+}
+
+trait AsyncFunction: Send + Sync {
+    fn call<'a>(&'a self, request: &'a mut Request) -> PooledFuture<'a, Response>;
+}
+
+impl<F, R> AsyncFunction for F
+where
+    F: AsyncFn(&mut Request) -> R + Send + Sync,
+    R: IntoResponse,
+{
+    fn call<'a>(&'a self, request: &'a mut Request) -> PooledFuture<'a, Response> {
+        PooledFuture::new(async move { self(request).await.into_response() })
+    }
+}
+
+/// Runs a handler in a task that outlives whoever waits for it.
+struct Detached(Arc<dyn AsyncFunction>);
+
+impl AsyncFunction for Detached {
+    fn call<'a>(&'a self, request: &'a mut Request) -> PooledFuture<'a, Response> {
+        let (function, mut request) = (Arc::clone(&self.0), request.split_off());
+        let run = async move { function.call(&mut request).await };
+        let task = anser::task::spawn(tracing::Instrument::in_current_span(run));
+        PooledFuture::new(async move { task.await.unwrap_or_else(|_| panicked()) })
+    }
+}
+
+pub(super) trait AsyncLayer: Send + Sync {
+    fn call<'a>(&'a self, request: &'a mut Request, next: Next<'a>) -> PooledFuture<'a, Response>;
+}
+
+impl<F, R> AsyncLayer for F
+where
+    F: AsyncFn(&mut Request, Next<'_>) -> R + Send + Sync,
+    R: IntoResponse,
+{
+    fn call<'a>(&'a self, request: &'a mut Request, next: Next<'a>) -> PooledFuture<'a, Response> {
+        PooledFuture::new(async move { self(request, next).await.into_response() })
+    }
+}

@@ -1,0 +1,312 @@
+//! Request heads: their syntax, and what they say about the body and the connection.
+
+use std::mem::MaybeUninit;
+
+use anser::Lease;
+use http::{Method, StatusCode, Version};
+use httparse::Status;
+
+use crate::request::{Field, Head, Span};
+use crate::{Error, Limits, Result, syntax};
+
+/// What a head asks of its connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Terms {
+    pub(crate) framing: Framing,
+    pub(crate) keep_alive: bool,
+    pub(crate) expects_continue: bool,
+    /// HTTP/1.0, which knows neither chunks nor lasting connections by default.
+    pub(crate) legacy: bool,
+    /// A `HEAD`: the response has no body.
+    pub(crate) head_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Framing {
+    Length(u64),
+    Chunked,
+}
+
+impl Terms {
+    /// The terms on which to refuse the head at the start of `input`.
+    pub(crate) fn of_refusal(input: &[u8]) -> Self {
+        Self {
+            framing: Framing::Length(0),
+            keep_alive: false,
+            expects_continue: false,
+            legacy: false,
+            head_only: input.starts_with(b"HEAD "),
+        }
+    }
+}
+
+/// Finds heads in input that arrives in pieces, in time linear in its length.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct HeadParser {
+    /// How many bytes of an unfinished head have been seen.
+    seen: u32,
+}
+
+impl HeadParser {
+    /// Moves the head at the start of `input` into `head`, if all of it is there.
+    ///
+    /// Empty lines before it are dropped from `input` either way.
+    #[inline]
+    pub(crate) fn parse(
+        &mut self,
+        input: &mut Lease,
+        limits: &Limits,
+        head: &mut Head,
+    ) -> Result<Option<Terms>> {
+        if (self.seen != 0 || input.first().is_none_or(|&byte| byte <= b'\r'))
+            && !self.is_worth_parsing(input, limits)
+        {
+            return Ok(None);
+        }
+        let window = &input[..input.len().min(limits.head_size)];
+        let mut slots = [const { MaybeUninit::uninit() }; 128];
+        let mut more_slots;
+        let slots = match slots.get_mut(..limits.field_count) {
+            Some(slots) => slots,
+            None => {
+                more_slots = Vec::with_capacity(limits.field_count);
+                more_slots.spare_capacity_mut()
+            }
+        };
+        let mut parsed = httparse::Request::new(&mut []);
+        let size = match parsed.parse_with_uninit_headers(window, slots) {
+            Ok(Status::Complete(size)) => size,
+            Ok(Status::Partial) if window.len() < limits.head_size => {
+                self.seen = window.len() as u32;
+                return Ok(None);
+            }
+            Ok(Status::Partial) => return Err(too_long(window, limits)),
+            Err(error) => return Err(malformed(error, &parsed, window, limits)),
+        };
+        let terms = interpret(&parsed, window, head)?;
+        head.bytes = input.split_to(size);
+        self.seen = 0;
+        Ok(Some(terms))
+    }
+
+    /// Whether part of a head has come and the rest has not.
+    #[inline]
+    pub(crate) fn is_midway(self) -> bool {
+        self.seen != 0
+    }
+
+    /// The fault in a head that will never be finished, if its last bytes hold one.
+    #[cold]
+    pub(crate) fn fault(mut input: Lease, limits: &Limits) -> Option<Error> {
+        let parsed = Self::default().parse(&mut input, limits, &mut Head::default());
+        parsed.err()
+    }
+
+    /// Parsing starts over each time, so it waits for an empty line, or for the input to double.
+    #[cold]
+    fn is_worth_parsing(&mut self, input: &mut Lease, limits: &Limits) -> bool {
+        while let [b'\n', ..] | [b'\r', b'\n', ..] = **input {
+            input.advance(if input[0] == b'\n' { 1 } else { 2 });
+            self.seen = 0;
+        }
+        let seen = std::mem::replace(&mut self.seen, input.len() as u32) as usize;
+        let fresh = &input[seen.saturating_sub(2)..];
+        input.len().checked_ilog2() != seen.checked_ilog2()
+            || input.len() >= limits.head_size
+            || (0..fresh.len())
+                .any(|at| matches!(fresh[at..], [b'\n', b'\n', ..] | [b'\n', b'\r', b'\n', ..]))
+    }
+}
+
+#[inline]
+fn interpret(parsed: &httparse::Request<'_, '_>, bytes: &[u8], head: &mut Head) -> Result<Terms> {
+    let legacy = parsed.version == Some(0);
+    head.version = if legacy { Version::HTTP_10 } else { Version::HTTP_11 };
+    head.method = match parsed.method.unwrap_or_default() {
+        "GET" => Method::GET,
+        "POST" => Method::POST,
+        other => other.parse().map_err(|_| Error::bad_request("invalid method"))?,
+    };
+
+    let (mut host, mut controls) = (None, Controls::default());
+    head.fields.clear();
+    for field in &*parsed.headers {
+        let (name, value) = (field.name.as_bytes(), field.value);
+        head.fields.push(Field { name: Span::of(name, bytes), value: Span::of(value, bytes) });
+        match name.len() {
+            4 if is(name, b"host") => match host {
+                None if syntax::HOST.contains_all(value) => host = Some(value),
+                _ => return Err(Error::bad_request("Host is repeated or invalid")),
+            },
+            6 if is(name, b"expect") => controls.expect(value),
+            10 if is(name, b"connection") => controls.connection(value),
+            14 if is(name, b"content-length") => controls.content_length(value)?,
+            17 if is(name, b"transfer-encoding") => controls.transfer_encoding(value)?,
+            _ => {}
+        }
+    }
+    head.authority = match host {
+        Some(host) => Span::of(host, bytes),
+        None if legacy => Span::default(),
+        None => return Err(Error::bad_request("Host is missing")),
+    };
+
+    let target = parsed.path.unwrap_or_default().as_bytes();
+    head.target = Span::of(target, bytes);
+    if !target.starts_with(b"/") || head.method == Method::CONNECT {
+        interpret_unusual_target(target, bytes, head)?;
+    }
+
+    let framing = controls.framing(legacy)?;
+    if controls.expects_other && !legacy {
+        return Err(Error::from_status(StatusCode::EXPECTATION_FAILED));
+    }
+    Ok(Terms {
+        framing,
+        keep_alive: !controls.close && (controls.keep_alive || !legacy),
+        expects_continue: controls.expects_continue && !legacy && framing != Framing::Length(0),
+        legacy,
+        head_only: head.method == Method::HEAD,
+    })
+}
+
+/// Compares text without control bytes to a word of lower-case letters, digits and `-`.
+///
+/// Setting one bit folds the case of such text, in a few wide instructions.
+#[inline]
+fn is<const N: usize>(text: &[u8], word: &[u8; N]) -> bool {
+    <[u8; N]>::try_from(text).is_ok_and(|text| text.map(|byte| byte | 0x20) == *word)
+}
+
+/// What the fields that control the connection have said so far.
+#[derive(Default)]
+struct Controls {
+    length: Option<u64>,
+    has_codings: bool,
+    chunked: bool,
+    has_other_coding: bool,
+    close: bool,
+    keep_alive: bool,
+    expects_continue: bool,
+    expects_other: bool,
+}
+
+impl Controls {
+    #[inline]
+    fn connection(&mut self, value: &[u8]) {
+        if is(value, b"keep-alive") {
+            self.keep_alive = true;
+            return;
+        }
+        for option in syntax::list(value) {
+            self.close |= is(option, b"close");
+            self.keep_alive |= is(option, b"keep-alive");
+        }
+    }
+
+    fn expect(&mut self, value: &[u8]) {
+        for expectation in syntax::list(value) {
+            let known = is(expectation, b"100-continue");
+            self.expects_continue |= known;
+            self.expects_other |= !known;
+        }
+    }
+
+    fn content_length(&mut self, value: &[u8]) -> Result<()> {
+        for digits in value.split(|&byte| byte == b',') {
+            let length = syntax::decimal(digits.trim_ascii());
+            if length.is_none() || self.length.is_some_and(|earlier| Some(earlier) != length) {
+                return Err(Error::bad_request("Content-Length is invalid or in conflict"));
+            }
+            self.length = length;
+        }
+        Ok(())
+    }
+
+    fn transfer_encoding(&mut self, value: &[u8]) -> Result<()> {
+        self.has_codings = true;
+        for coding in syntax::list(value) {
+            if self.chunked {
+                return Err(Error::bad_request("chunked must be the last coding"));
+            }
+            self.chunked = is(coding, b"chunked");
+            self.has_other_coding |= !self.chunked;
+        }
+        Ok(())
+    }
+
+    /// RFC 9112, section 6.3, refusing whatever two parsers might read differently.
+    #[inline]
+    fn framing(&self, legacy: bool) -> Result<Framing> {
+        if !self.has_codings {
+            return Ok(Framing::Length(self.length.unwrap_or(0)));
+        }
+        if legacy || self.length.is_some() || !self.chunked {
+            let message = "Transfer-Encoding needs HTTP/1.1, chunked, and no Content-Length";
+            return Err(Error::bad_request(message));
+        }
+        if self.has_other_coding {
+            let message = "chunked is the only transfer coding supported";
+            return Err(Error::new(StatusCode::NOT_IMPLEMENTED, message));
+        }
+        Ok(Framing::Chunked)
+    }
+}
+
+/// The absolute, authority and asterisk forms (RFC 9112, section 3.2).
+#[cold]
+fn interpret_unusual_target(target: &[u8], bytes: &[u8], head: &mut Head) -> Result<()> {
+    if head.method == Method::CONNECT {
+        return Err(Error::from_status(StatusCode::NOT_IMPLEMENTED));
+    }
+    if head.method == Method::OPTIONS && target == b"*" {
+        return Ok(());
+    }
+    let invalid = || Error::bad_request("invalid request target");
+    let rest = ["http://", "https://"].iter().find_map(|scheme| {
+        let (start, rest) = target.split_at_checked(scheme.len())?;
+        start.eq_ignore_ascii_case(scheme.as_bytes()).then_some(rest)
+    });
+    let rest = rest.ok_or_else(invalid)?;
+    let end = rest.iter().position(|byte| matches!(byte, b'/' | b'?'));
+    let (authority, target) = rest.split_at(end.unwrap_or(rest.len()));
+    if authority.is_empty() || !syntax::HOST.contains_all(authority) {
+        return Err(invalid());
+    }
+    (head.authority, head.target) = (Span::of(authority, bytes), Span::of(target, bytes));
+    Ok(())
+}
+
+#[cold]
+fn too_long(window: &[u8], limits: &Limits) -> Error {
+    let status = match window.contains(&b'\n') {
+        true => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+        false => StatusCode::URI_TOO_LONG,
+    };
+    let message = format!("the head is larger than {} bytes", limits.head_size);
+    Error::new(status, message)
+}
+
+#[cold]
+fn malformed(
+    error: httparse::Error,
+    parsed: &httparse::Request<'_, '_>,
+    window: &[u8],
+    limits: &Limits,
+) -> Error {
+    match error {
+        httparse::Error::TooManyHeaders => {
+            let message = format!("the head has more than {} fields", limits.field_count);
+            Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message)
+        }
+        httparse::Error::Version => {
+            let target = Span::of(parsed.path.unwrap_or_default().as_bytes(), window);
+            match window[(target.start + target.len) as usize..].starts_with(b" HTTP/") {
+                true => Error::from_status(StatusCode::HTTP_VERSION_NOT_SUPPORTED),
+                false => Error::bad_request("malformed request line"),
+            }
+        }
+        _ if parsed.version.is_none() => Error::bad_request("malformed request line"),
+        _ => Error::bad_request("malformed header line"),
+    }
+}

@@ -1,0 +1,4 @@
+//! The protocols as bytes. Nothing here does I/O or reads a clock.
+
+pub(crate) mod date;
+pub(crate) mod http1;

@@ -1,0 +1,11 @@
+//! Any bytes as a stream of HTTP/1.1 requests. The first three choose how it is cut.
+
+#![no_main]
+
+use anser_http::fuzzing::requests_read_the_same_however_cut;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    if let Some((sizes, bytes)) = data.split_at_checked(3) {
+        requests_read_the_same_however_cut(bytes, sizes);
+    }
+});
