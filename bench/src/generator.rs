@@ -56,13 +56,14 @@ pub struct Generator {
     /// In nanoseconds.
     latencies: Histogram<u64>,
     last_progress: Instant,
-    /// The time spent in `run` since the latencies were reset.
+    requests: u64,
     elapsed: Duration,
 }
 
 struct Connection {
     awaited: Awaited,
-    due: Instant,
+    /// When the exchange was due, if it is timed.
+    due: Option<Instant>,
 }
 
 impl Generator {
@@ -77,6 +78,7 @@ impl Generator {
             free: VecDeque::new(),
             latencies: Histogram::new(3)?,
             last_progress: Instant::now(),
+            requests: 0,
             elapsed: Duration::ZERO,
         })
     }
@@ -91,22 +93,24 @@ impl Generator {
             SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
             self.ring.adopt(slot, stream)?;
             self.ring.queue.receive(slot)?;
-            let now = Instant::now();
-            self.connections.push(Connection { awaited: Awaited::default(), due: now });
-            self.begin(slot, now)?;
+            self.connections.push(Connection { awaited: Awaited::default(), due: None });
+            self.begin(slot, None)?;
             if (slot + 1) % CONNECT_BATCH == 0 {
                 self.finish()?;
             }
         }
-        self.finish()?;
-        self.take_traffic();
-        Ok(())
+        self.finish()
     }
 
     /// Starts exchanges for `duration`, and waits for all of their answers.
     pub fn run(&mut self, pace: Pace, duration: Duration) -> Result<()> {
         let start = Instant::now();
         self.last_progress = start;
+        // A closed loop opens with a burst on all connections, whose latency is the generator's own.
+        let untimed = match pace {
+            Pace::ClosedLoop => self.connections.len() as u64 * self.exchange.requests(),
+            Pace::Fixed { .. } => 0,
+        };
         let (mut now, mut started) = (start, 0);
         loop {
             let due = match pace {
@@ -121,23 +125,31 @@ impl Generator {
             if due <= now
                 && let Some(slot) = self.free.pop_front()
             {
-                self.begin(slot, due)?;
+                self.begin(slot, (started >= untimed).then_some(due))?;
                 started += self.exchange.requests();
             } else {
                 now = self.poll()?;
             }
         }
         self.finish()?;
+        self.requests += started;
         self.elapsed += start.elapsed();
         Ok(())
     }
 
-    /// Sums up the runs since the last call of this or of `connect`.
+    /// The length of the runs that `take_traffic` would sum up.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Sums up the runs since the last call.
     pub fn take_traffic(&mut self) -> Traffic {
-        let quantile =
-            |quantile| Some(Duration::from_nanos(self.latencies.value_at_quantile(quantile)));
+        let quantile = |quantile| {
+            (!self.latencies.is_empty())
+                .then(|| Duration::from_nanos(self.latencies.value_at_quantile(quantile)))
+        };
         let traffic = Traffic {
-            requests: self.latencies.len() * self.exchange.requests(),
+            requests: std::mem::take(&mut self.requests),
             latency: [0.5, 0.99, 0.999].map(quantile),
             elapsed: std::mem::take(&mut self.elapsed),
         };
@@ -155,7 +167,7 @@ impl Generator {
         Ok(())
     }
 
-    fn begin(&mut self, slot: Slot, due: Instant) -> Result<()> {
+    fn begin(&mut self, slot: Slot, due: Option<Instant>) -> Result<()> {
         let connection = &mut self.connections[slot as usize];
         connection.due = due;
         Ok(self.ring.queue.send(slot, self.script.begin(&mut connection.awaited))?)
@@ -172,7 +184,9 @@ impl Generator {
             let Event::Received(input) = event else { bail!("the server closed a connection") };
             let connection = &mut self.connections[slot as usize];
             if self.script.check(&mut connection.awaited, input)? {
-                self.latencies.record((now - connection.due).as_nanos() as u64)?;
+                if let Some(due) = connection.due {
+                    self.latencies.record((now - due).as_nanos() as u64)?;
+                }
                 self.free.push_back(slot);
                 self.last_progress = now;
             }

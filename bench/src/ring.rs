@@ -49,6 +49,7 @@ pub struct Ring {
     buffers: Buffers,
     completed: Vec<cqueue::Entry>,
     listener: Option<TcpListener>,
+    adopted: Vec<Slot>,
 }
 
 impl Ring {
@@ -74,7 +75,13 @@ impl Ring {
             )?;
         }
         let outbox = Vec::with_capacity(SEND_SIZE_MAX);
-        Ok(Self { queue: Queue { uring, outbox }, buffers, completed: Vec::new(), listener: None })
+        Ok(Self {
+            queue: Queue { uring, outbox },
+            buffers,
+            completed: Vec::new(),
+            listener: None,
+            adopted: Vec::new(),
+        })
     }
 
     /// Accepts connections into free slots from now on.
@@ -85,6 +92,7 @@ impl Ring {
     /// Moves a connection into `slot`.
     pub fn adopt(&mut self, slot: Slot, stream: TcpStream) -> io::Result<()> {
         self.queue.uring.submitter().register_files_update(slot, &[stream.as_raw_fd()])?;
+        self.adopted.push(slot);
         Ok(())
     }
 
@@ -98,7 +106,7 @@ impl Ring {
         &mut self,
         mut handle: impl FnMut(&mut Queue, Slot, Event) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Self { queue, buffers, completed, listener } = self;
+        let Self { queue, buffers, completed, listener, .. } = self;
         completed.extend(queue.uring.completion());
         for completion in completed.drain(..) {
             let (kind, slot) = (completion.user_data() >> 32, completion.user_data() as Slot);
@@ -138,15 +146,22 @@ impl Ring {
 }
 
 impl Drop for Ring {
-    /// Closes the connections now: the kernel would do it later, during the next measurement.
+    /// Closes the adopted connections now: the kernel would do it later, during the next measurement.
     fn drop(&mut self) {
         let submitter = self.queue.uring.submitter();
         submitter
             .unregister_buf_ring(BUFFER_GROUP)
             .expect("the buffers were registered by this thread");
-        // It fails when there is nothing to cancel.
-        let _ = submitter.register_sync_cancel(None, CancelBuilder::any());
-        let _ = submitter.unregister_files();
+        // Cancelling "any" takes quadratic time. A receive that has ended is not found, which is fine.
+        for &slot in &self.adopted {
+            let receive = CancelBuilder::user_data(user_data(RECEIVE, slot));
+            let _ = submitter.register_sync_cancel(None, receive);
+        }
+        // The cancelled receives hold their sockets until their completions are posted.
+        while self.queue.enter(0, EnterFlags::GETEVENTS).is_ok()
+            && self.queue.uring.completion().count() > 0
+        {}
+        let _ = self.queue.uring.submitter().unregister_files();
     }
 }
 
@@ -202,7 +217,7 @@ impl Queue {
         if self.uring.submission().is_full() {
             self.flush()?;
         }
-        let entry = entry.user_data(kind << 32 | u64::from(slot));
+        let entry = entry.user_data(user_data(kind, slot));
         // SAFETY: Only a send points at memory. MSG_DONTWAIT ends it while it is being submitted,
         // and `enter` keeps the outbox until every entry has been submitted.
         unsafe { self.uring.submission().push(&entry) }.map_err(io::Error::other)
@@ -229,6 +244,10 @@ impl Queue {
             _ => Ok(()),
         }
     }
+}
+
+fn user_data(kind: u64, slot: Slot) -> u64 {
+    kind << 32 | u64::from(slot)
 }
 
 /// The provided-buffer ring and its buffers, behind raw pointers because the kernel shares them.

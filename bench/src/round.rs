@@ -43,11 +43,13 @@ impl Round<'_> {
             .div_duration_f64(SLICE.max(SLICE_PER_CONNECTION * self.connections))
             .ceil() as u32;
         let mut sessions = self.each(|contender| Session::start(self, contender, exchange));
-        for _ in 0..slice_count {
+        for slice in 1..=slice_count {
+            let total = self.duration * slice / slice_count;
             for outcome in &mut sessions {
-                if let Ok(session) = outcome
-                    && let Err(error) = session.run(Pace::ClosedLoop, self.duration / slice_count)
-                {
+                let Ok(session) = outcome else { continue };
+                // Waiting for its last answers makes a slice overrun, so the next is shorter.
+                let remaining = total.saturating_sub(session.generator.elapsed());
+                if let Err(error) = session.run(Pace::ClosedLoop, remaining) {
                     *outcome = Err(error);
                 }
             }

@@ -63,7 +63,8 @@ pub fn run(options: &Options) -> Result<()> {
         eprintln!("warning: the server and the load share one core, so the figures mean little");
     }
     ensure!(core_affinity::set_for_current(load_core), "cannot pin the load to a core");
-    let beside_us = std::env::current_exe()?.with_file_name("");
+    let beside_us =
+        std::env::current_exe()?.parent().context("this program is in no directory")?.to_owned();
     let site = Site {
         ours: options.ours.clone().unwrap_or(beside_us),
         peers: options.peers.clone(),

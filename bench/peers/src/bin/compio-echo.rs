@@ -19,26 +19,20 @@ fn main() -> io::Result<()> {
     let multishot = connections.is_some_and(|count: NonZero<u16>| count <= POOL_SIZE);
     let mut ring = ProactorBuilder::new();
     ring.capacity(4096).cqsize(32768);
-    ring.single_issuer(true)
-        .defer_taskrun(true)
-        .coop_taskrun(true)
-        .taskrun_flag(true);
+    ring.single_issuer(true).defer_taskrun(true).coop_taskrun(true).taskrun_flag(true);
     ring.buffer_pool_size(POOL_SIZE);
     ring.buffer_pool_buffer_len(peers::BUFFER_SIZE);
-    Runtime::builder()
-        .with_proactor(ring)
-        .build()?
-        .block_on(async {
-            let listener = TcpListener::from_std(peers::listener()?)?;
-            loop {
-                let (stream, _) = listener.accept().await?;
-                if multishot {
-                    spawn(echo_multishot(stream)).detach();
-                } else {
-                    spawn(echo_owned(stream)).detach();
-                }
+    Runtime::builder().with_proactor(ring).build()?.block_on(async {
+        let listener = TcpListener::from_std(peers::listener()?)?;
+        loop {
+            let (stream, _) = listener.accept().await?;
+            if multishot {
+                spawn(echo_multishot(stream)).detach();
+            } else {
+                spawn(echo_owned(stream)).detach();
             }
-        })
+        }
+    })
 }
 
 async fn echo_owned(mut stream: TcpStream) -> io::Result<()> {

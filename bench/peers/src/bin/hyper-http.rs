@@ -28,10 +28,9 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Inf
     let mut response = Response::default();
     if request.uri().path() == "/" {
         *response.body_mut() = Full::from(peers::BODY);
-        response.headers_mut().insert(
-            CONTENT_TYPE,
-            const { HeaderValue::from_static("text/plain") },
-        );
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, const { HeaderValue::from_static("text/plain") });
     } else {
         *response.status_mut() = StatusCode::NOT_FOUND;
     }

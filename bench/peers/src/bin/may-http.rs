@@ -10,9 +10,7 @@ struct Hello;
 impl HttpService for Hello {
     fn call(&mut self, request: Request, response: &mut Response) -> io::Result<()> {
         if request.path() == "/" {
-            response
-                .header("Content-Type: text/plain")
-                .body(peers::BODY);
+            response.header("Content-Type: text/plain").body(peers::BODY);
         } else {
             response.status_code(404, "Not Found");
         }
@@ -21,10 +19,7 @@ impl HttpService for Hello {
 }
 
 fn main() -> io::Result<()> {
-    may::config()
-        .set_workers(1)
-        .set_pool_capacity(1000)
-        .set_stack_size(0x1000);
+    may::config().set_workers(1).set_pool_capacity(1000).set_stack_size(0x1000);
     let server = HttpServer(Hello).start(peers::address())?;
     server.join().expect("the acceptor does not panic");
     Ok(())

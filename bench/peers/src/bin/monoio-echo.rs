@@ -8,9 +8,7 @@ use monoio::{IoUringDriver, RuntimeBuilder};
 
 fn main() -> io::Result<()> {
     let mut ring = io_uring::IoUring::builder();
-    ring.setup_single_issuer()
-        .setup_coop_taskrun()
-        .setup_cqsize(32768);
+    ring.setup_single_issuer().setup_coop_taskrun().setup_cqsize(32768);
     let builder = RuntimeBuilder::<IoUringDriver>::new().uring_builder(ring);
     builder.with_entries(4096).build()?.block_on(async {
         let listener = TcpListener::from_std(peers::listener()?)?;

@@ -8,12 +8,16 @@ struct Echo;
 
 impl AsyncEventHandler for Echo {
     fn on_accept(&self, conn: ConnCtx) -> impl Future<Output = ()> + 'static {
-        async move { conn.run_direct_echo().await }
+        echo(conn)
     }
 
     fn create_for_worker(_: usize) -> Self {
         Echo
     }
+}
+
+async fn echo(conn: ConnCtx) {
+    conn.run_direct_echo().await;
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
