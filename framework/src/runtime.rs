@@ -57,6 +57,9 @@ impl fmt::Display for Driver {
 /// wait only for a message, are dropped then. A panic in `work` is passed on.
 ///
 /// Fails if the loop cannot be set up, or if this thread is running one already.
+///
+/// The kernel tears an io_uring down in the background, which can interrupt this thread's next
+/// blocking call as a signal would (`ErrorKind::Interrupted`).
 pub fn block_on<W: IntoFuture<IntoFuture: 'static, Output: 'static>>(
     work: W,
 ) -> io::Result<W::Output> {

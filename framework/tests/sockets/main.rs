@@ -1,0 +1,11 @@
+//! The server on real sockets. Each test runs on both drivers.
+
+#[macro_use]
+mod support;
+
+mod bytes;
+mod fallback;
+mod lifecycle;
+mod pressure;
+mod process;
+mod timeouts;
