@@ -46,7 +46,7 @@ pub fn has_uring() -> bool {
     let probe = thread::spawn(|| anser::block_on_driver(Driver::Uring, async {}));
     let Err(cause) = probe.join().unwrap() else { return true };
     assert!(env::var_os("CI").is_none(), "CI may not skip tests: {cause}");
-    // Not `eprintln!`, which the harness would hide.
+    #[expect(clippy::explicit_write, reason = "the harness would hide `eprintln!`")]
     writeln!(io::stderr(), "skipped {}: {cause}", test_name()).unwrap();
     false
 }
