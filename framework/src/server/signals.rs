@@ -17,7 +17,7 @@ const ENDING: [i32; 2] = [SIGTERM, SIGINT];
 static SUPERVISED: AtomicUsize = AtomicUsize::new(0);
 /// A handler cannot be taken back, so while this is set it ends the process as the default would.
 static UNSUPERVISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let flag = Arc::new(AtomicBool::new(false));
+    let flag = Arc::new(AtomicBool::new(true));
     for signal in ENDING {
         // This fails only for signals that cannot be caught.
         let _ = signal_hook::flag::register_conditional_default(signal, flag.clone());
@@ -26,6 +26,8 @@ static UNSUPERVISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
 });
 
 pub(super) fn supervise(server: ServerHandle) -> io::Result<()> {
+    // Handlers run in this order, so a signal never sees the flag that it has caused to be set.
+    LazyLock::force(&UNSUPERVISED);
     let mut signals = Signals::new(ENDING)?;
     let (closer, control) = (signals.handle(), server.control.clone());
     let listener = thread::Builder::new().name("anser-signals".into()).spawn(move || {
