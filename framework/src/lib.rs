@@ -28,6 +28,8 @@ mod combine;
 pub mod net;
 mod runtime;
 mod server;
+#[cfg(feature = "sim")]
+pub mod sim;
 pub mod task;
 pub mod time;
 

@@ -15,6 +15,8 @@ mod local;
 mod mailbox;
 mod operations;
 mod reactor;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod socket;
 pub mod task;
 pub mod time;

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::{IntoRawFd, OwnedFd};
+use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 
 use crate::conn::on_loop;
 use crate::{Condition, Conn, Policy, Until, Wait};
@@ -20,9 +20,14 @@ pub struct Listener {
 impl Listener {
     /// Puts a non-blocking listening socket on this core's loop.
     pub fn adopt(socket: OwnedFd) -> io::Result<Self> {
+        Self::adopt_with(|| socket.into_raw_fd())
+    }
+
+    /// Calls `give_up` only if there is room for the descriptor.
+    pub(crate) fn adopt_with(give_up: impl FnOnce() -> RawFd) -> io::Result<Self> {
         on_loop(|core| {
             core.sockets.check_room()?;
-            let id = core.add_socket(socket.into_raw_fd(), Policy::OUTBOUND);
+            let id = core.add_socket(give_up(), Policy::OUTBOUND);
             Ok(Self { id, on_this_core: PhantomData })
         })
     }

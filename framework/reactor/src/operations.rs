@@ -104,6 +104,11 @@ impl Operations {
         self.0.remove(key as usize)
     }
 
+    #[cfg(feature = "sim")]
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     #[inline]
     fn keys(&self, list: Link) -> impl Iterator<Item = u32> {
         std::iter::successors(list.get(), |&key| self.0[key as usize].next.get())

@@ -121,38 +121,49 @@ impl Reactor {
     }
 
     /// The second half: submits, waits, and hands out completions, mail and timers.
-    pub(crate) fn await_events(&mut self) -> io::Result<()> {
+    fn await_events(&mut self) -> io::Result<()> {
         with_core(|core| {
-            core.now = core.host.now();
-            core.settle_sockets();
-            core.note_quiescence();
-            if self.active && self.trim_due == Instant::NEVER {
-                self.trim_due = core.now + TRIM_INTERVAL;
-            }
-            let busy = core.scheduler.has_work() || core.sockets.has_work();
-            let until = match !busy && core.seat.mailbox().try_sleep() {
-                true => core.timers.next_due().min(self.trim_due),
-                false => Instant::ZERO,
-            };
-            core.driver.wait(core.now, until, &mut self.completions)?;
-            core.now = core.host.now();
-            // Completions come before timers, so a late loop times out no punctual peer.
-            self.completions.drain(..).for_each(|completion| core.complete(completion));
-            core.seat.mailbox().collect(&mut self.mail);
-            core.deliver(&mut self.mail);
-            core.fire_timers();
-            core.scheduler.begin_turn();
-            if self.trim_due <= core.now {
-                let again = std::mem::take(&mut self.active);
-                self.trim_due = if again { core.now + TRIM_INTERVAL } else { Instant::NEVER };
-                core.trim();
-            }
-            Ok(())
+            let until = self.submit(core);
+            self.collect(core, until)
         })
     }
 
-    /// Drops all tasks, and gives what they wrote one chance to leave.
-    fn wind_down(&mut self) {
+    /// Gives the driver this turn's operations, and returns the time until which it may sleep.
+    #[inline]
+    pub(crate) fn submit(&mut self, core: &mut Core) -> Instant {
+        core.now = core.host.now();
+        core.settle_sockets();
+        core.note_quiescence();
+        if self.active && self.trim_due == Instant::NEVER {
+            self.trim_due = core.now + TRIM_INTERVAL;
+        }
+        let busy = core.scheduler.has_work() || core.sockets.has_work();
+        match !busy && core.seat.mailbox().try_sleep() {
+            true => core.timers.next_due().min(self.trim_due),
+            false => Instant::ZERO,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn collect(&mut self, core: &mut Core, until: Instant) -> io::Result<()> {
+        core.driver.wait(core.now, until, &mut self.completions)?;
+        core.now = core.host.now();
+        // Completions come before timers, so a late loop times out no punctual peer.
+        self.completions.drain(..).for_each(|completion| core.complete(completion));
+        core.seat.mailbox().collect(&mut self.mail);
+        core.deliver(&mut self.mail);
+        core.fire_timers();
+        core.scheduler.begin_turn();
+        if self.trim_due <= core.now {
+            let again = std::mem::take(&mut self.active);
+            self.trim_due = if again { core.now + TRIM_INTERVAL } else { Instant::NEVER };
+            core.trim();
+        }
+        Ok(())
+    }
+
+    /// Refuses further mail, and drops all tasks and locals.
+    pub(crate) fn drop_tasks(&mut self) {
         with_core(|core| core.deliver(&mut core.seat.mailbox().close()));
         task::abort_all_without(TaskFlags::empty());
         while let Some(local) = with_core(|core| core.locals.pop()) {
@@ -160,6 +171,11 @@ impl Reactor {
         }
         // The destructors of those may have spawned.
         task::abort_all_without(TaskFlags::empty());
+    }
+
+    /// Drops all tasks, and gives what they wrote one chance to leave.
+    fn wind_down(&mut self) {
+        self.drop_tasks();
         with_core(|core| {
             core.settle_sockets();
             if core.driver.wait(core.now, Instant::ZERO, &mut self.completions).is_ok() {

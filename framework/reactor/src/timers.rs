@@ -109,6 +109,11 @@ impl<T: Copy> Timers<T> {
         Advance::Moved
     }
 
+    #[cfg(feature = "sim")]
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub(crate) fn trim(&mut self) {
         if self.nodes.capacity() > 1024.max(self.nodes.len() * 4) {
             self.nodes.shrink_to_fit();

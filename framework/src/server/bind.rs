@@ -64,7 +64,7 @@ impl Binding<'_> {
     }
 }
 
-fn explain(address: SocketAddr, error: &io::Error) -> io::Error {
+pub(super) fn explain(address: SocketAddr, error: &io::Error) -> io::Error {
     use rustix::io::Errno;
     let reason = match Errno::from_io_error(error) {
         Some(Errno::ADDRINUSE) => {

@@ -70,7 +70,7 @@ impl Server {
         Ok(server)
     }
 
-    fn check(&mut self) -> io::Result<()> {
+    pub(super) fn check(&mut self) -> io::Result<()> {
         if let Some(address) = self.unserved.iter().flatten().next() {
             self.note_mistake(format!("{address} has no handler; call `serve` after `listen`"));
         } else if self.endpoints.is_empty() {
@@ -81,7 +81,7 @@ impl Server {
         self.mistake.take().map_or(Ok(()), Err)
     }
 
-    fn into_plan(mut self, default_max_connections: usize) -> Arc<Plan> {
+    pub(super) fn into_plan(mut self, default_max_connections: usize) -> Arc<Plan> {
         for endpoint in &mut self.endpoints {
             self.overrides.iter().for_each(|change| change(&mut endpoint.limits));
         }

@@ -8,6 +8,8 @@ mod handle;
 mod launch;
 mod service;
 mod signals;
+#[cfg(feature = "sim")]
+pub(crate) mod simulated;
 mod worker;
 
 use std::fmt::Debug;

@@ -136,6 +136,10 @@ pub(crate) trait Doorbell: Send + Sync {
 pub(crate) trait Host {
     fn now(&self) -> Instant;
     fn system_time(&self) -> SystemTime;
+    /// Keeps `job` to run it later, or hands it back for a pool of threads.
+    fn offload(&self, job: Box<dyn FnOnce() + Send>) -> Option<Box<dyn FnOnce() + Send>> {
+        Some(job)
+    }
     fn accept(&self, listener: RawFd) -> io::Result<RawFd>;
     /// Begins to connect. The socket becomes writable when that has ended.
     fn connect(&self, address: SocketAddr) -> io::Result<RawFd>;

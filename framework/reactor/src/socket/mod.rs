@@ -9,6 +9,8 @@
 //!                  └────────────── abort, or a stalled peer ──────────────▲
 //! ```
 
+#[cfg(feature = "sim")]
+mod census;
 mod input;
 mod lifecycle;
 mod migration;

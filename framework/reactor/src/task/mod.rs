@@ -145,6 +145,14 @@ impl Drop for InFlight {
     }
 }
 
+/// Offers `job` to this loop's host. The simulator keeps it; otherwise it comes back, and
+/// needs a thread.
+pub fn offer_job(job: Box<dyn FnOnce() + Send>) -> Option<Box<dyn FnOnce() + Send>> {
+    let mut job = Some(job);
+    try_with_core(|core| job = job.take().and_then(|job| core.host.offload(job)));
+    job
+}
+
 /// The task that will serve an accepted connection, and close it when it ends.
 pub struct Handler {
     body: PooledBody,

@@ -198,6 +198,11 @@ impl Scheduler {
         !(self.ready.is_empty() && self.next_turn.is_empty() && self.chores.is_empty())
     }
 
+    #[cfg(feature = "sim")]
+    pub(crate) fn stored_wakers(&self) -> usize {
+        self.foreign.len()
+    }
+
     /// Whether anything but background tasks could run now.
     pub(crate) fn has_foreground_work(&mut self) -> bool {
         let mut queued = self.ready.iter().chain(&self.next_turn);

@@ -1,0 +1,96 @@
+//! The simulated clocks, jobs and socket calls.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::time::{Duration, SystemTime};
+
+use super::tcp::State;
+use super::world::{Happening, World, with_world};
+use crate::driver::Host;
+use crate::time::Instant;
+
+/// Every run begins on 1 January 2030, at midnight UTC.
+const CALENDAR_START: Duration = Duration::from_secs(1_893_456_000);
+/// The longest that a job takes, stalls aside.
+const JOB_TIME_MAX: Duration = Duration::from_millis(3);
+
+pub(super) struct SimulatedHost;
+
+fn call<T>(action: impl FnOnce(&mut World) -> Result<T, i32>) -> io::Result<T> {
+    with_world(action).map_err(io::Error::from_raw_os_error)
+}
+
+impl Host for SimulatedHost {
+    fn now(&self) -> Instant {
+        with_world(|world| world.now)
+    }
+
+    fn system_time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + CALENDAR_START + with_world(|world| world.now - world.began)
+    }
+
+    fn offload(&self, job: Box<dyn FnOnce() + Send>) -> Option<Box<dyn FnOnce() + Send>> {
+        with_world(|world| world.plan(JOB_TIME_MAX, Happening::Job(job)));
+        None
+    }
+
+    fn accept(&self, listener: RawFd) -> io::Result<RawFd> {
+        call(|world| {
+            let accepted = world.accept(listener);
+            world.record("accept", (listener, accepted));
+            accepted
+        })
+    }
+
+    fn connect(&self, address: SocketAddr) -> io::Result<RawFd> {
+        with_world(|world| {
+            let fd = world.connect(address);
+            world.record("connect", (fd, address));
+            Ok(fd)
+        })
+    }
+
+    fn connect_result(&self, fd: RawFd) -> io::Result<()> {
+        call(|world| world.stream(fd).and_then(|id| world.end(id).error.take().map_or(Ok(()), Err)))
+    }
+
+    fn peer_addr(&self, fd: RawFd) -> io::Result<SocketAddr> {
+        call(|world| {
+            let id = world.stream(fd)?;
+            let connected = world.end(id).state == State::Established;
+            connected.then(|| world.end(id.peer()).address).ok_or(libc::ENOTCONN)
+        })
+    }
+
+    fn local_addr(&self, fd: RawFd) -> io::Result<SocketAddr> {
+        call(|world| world.local_addr(fd))
+    }
+
+    fn has_input(&self, fd: RawFd) -> bool {
+        with_world(|world| world.is_readable(fd))
+    }
+
+    fn unacknowledged(&self, fd: RawFd) -> usize {
+        with_world(|world| world.stream(fd).map_or(0, |id| world.unacknowledged(id)))
+    }
+
+    fn shut_output(&self, fd: RawFd) {
+        with_world(|world| {
+            world.record("shut down", fd);
+            if let Ok(id) = world.stream(fd) {
+                world.shut_output(id);
+            }
+        });
+    }
+
+    fn close(&self, fd: RawFd, reset: bool) {
+        with_world(|world| {
+            world.record(if reset { "reset" } else { "close" }, fd);
+            if world.rings.holds(fd) {
+                world.note_breach(format!("descriptor {fd} was closed before it was released"));
+            }
+            world.close(fd, reset);
+        });
+    }
+}

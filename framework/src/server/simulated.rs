@@ -1,0 +1,149 @@
+//! From settings to simulated cores. They get the same plan and the same life as threads do.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::{fmt, io};
+
+use anser_reactor::Seat;
+use anser_reactor::sim::{self, Bound};
+
+use super::control::Order;
+use super::worker::{Plan, live};
+use super::{Server, bind};
+
+/// A server without a count of workers gets from one up to this many, by the seed.
+const WORKERS_MAX: usize = 3;
+
+/// A server in a simulation. Dropping the handle leaves it running until the test ends.
+#[derive(Clone)]
+pub struct SimulatedServer(Rc<Shared>);
+
+struct Shared {
+    plan: Arc<Plan>,
+    addresses: Vec<SocketAddr>,
+    workers: usize,
+    progress: RefCell<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    ready: usize,
+    ended: usize,
+    /// The first error among the workers, until a join takes it.
+    error: Option<io::Error>,
+    waiting: Vec<Waker>,
+}
+
+impl SimulatedServer {
+    /// Binds the addresses, and has a core started for each worker.
+    pub(crate) fn launch(mut server: Server) -> io::Result<Self> {
+        server.check()?;
+        let workers = server.workers.unwrap_or_else(|| sim::random(1..=WORKERS_MAX));
+        let bound = server.endpoints.iter().map(|endpoint| {
+            let address = *endpoint.candidates.first().ok_or(io::ErrorKind::AddrNotAvailable)?;
+            Bound::open(address, workers, server.share_port)
+                .map_err(|error| bind::explain(address, &error))
+        });
+        let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
+        let plan = server.into_plan(usize::MAX);
+        let server =
+            Self(Rc::new(Shared { plan, addresses, workers, progress: RefCell::default() }));
+        for seat in Seat::reserve(workers)? {
+            server.start_worker(seat, listeners.iter_mut().filter_map(Vec::pop).collect());
+        }
+        Ok(server)
+    }
+
+    fn start_worker(&self, seat: Seat, listeners: Vec<Bound>) {
+        let name = format!("worker {} of {}", seat.worker().index, self.local_addr());
+        let (starting, ending) = (self.clone(), self.clone());
+        let main = async move {
+            let listeners = listeners.into_iter().map(Bound::adopt).collect::<io::Result<_>>()?;
+            let ready = || starting.update(|progress| progress.ready += 1);
+            live(starting.0.plan.clone(), listeners, ready).await
+        };
+        sim::start_core(seat, name, main, move |outcome| {
+            // However one worker ends, the others must not serve on or wait for it.
+            ending.stop();
+            ending.update(|progress| {
+                progress.ended += 1;
+                progress.error = progress.error.take().or(outcome.err());
+            });
+        });
+    }
+
+    /// Waits until all workers accept, or fails with the reason why one never will.
+    pub(crate) async fn until_ready(&self) -> io::Result<()> {
+        self.wait(|progress| progress.ready == self.workers() || progress.ended > 0).await;
+        if self.0.progress.borrow().ready == self.workers() {
+            return Ok(());
+        }
+        self.join().await.and(Err(io::Error::other("a worker stopped")))
+    }
+
+    /// Waits until it serves no connection.
+    pub(crate) async fn until_empty(&self) {
+        self.0.plan.admission.until_empty().await;
+    }
+
+    /// The first address that it listens on, with its port picked if that was 0.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.0.addresses[0]
+    }
+
+    /// Every address that it listens on, in the order given.
+    pub fn local_addrs(&self) -> &[SocketAddr] {
+        &self.0.addresses
+    }
+
+    /// The count of workers.
+    pub fn workers(&self) -> usize {
+        self.0.workers
+    }
+
+    /// See [`ServerHandle::drain`](crate::ServerHandle::drain).
+    pub fn drain(&self) {
+        self.0.plan.control.give(Order::Drain);
+    }
+
+    /// See [`ServerHandle::stop`](crate::ServerHandle::stop).
+    pub fn stop(&self) {
+        self.0.plan.control.give(Order::Stop);
+    }
+
+    /// Waits until the workers have ended, and returns the first error among them.
+    pub async fn join(&self) -> io::Result<()> {
+        self.wait(|progress| progress.ended == self.workers()).await;
+        self.0.progress.borrow_mut().error.take().map_or(Ok(()), Err)
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
+        let mut progress = self.0.progress.borrow_mut();
+        change(&mut progress);
+        let waiting = std::mem::take(&mut progress.waiting);
+        drop(progress);
+        waiting.into_iter().for_each(Waker::wake);
+    }
+
+    fn wait(&self, reached: impl Fn(&Progress) -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |cx| {
+            let mut progress = self.0.progress.borrow_mut();
+            if reached(&progress) {
+                return Poll::Ready(());
+            }
+            progress.waiting.push(cx.waker().clone());
+            Poll::Pending
+        })
+    }
+}
+
+impl fmt::Debug for SimulatedServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let addresses = &self.0.addresses;
+        f.debug_struct("SimulatedServer").field("addresses", addresses).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,5 @@
+//! The loop and the server under the simulator, and the simulator itself.
+
+mod closing;
+mod echo;
+mod support;
