@@ -2,14 +2,22 @@
 
 use anser::Driver;
 use rustix::process::Signal;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 
 use crate::support::*;
 
 fn deny(call: i64) {
-    let (allow, deny) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
+    fail(call, vec![], libc::EPERM);
+}
+
+/// Has `call` fail with `error` when it matches one of the `rules`, or always if there are none.
+fn fail(call: i64, rules: Vec<SeccompRule>, error: i32) {
+    let (allow, deny) = (SeccompAction::Allow, SeccompAction::Errno(error as u32));
     let architecture = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new([(call, vec![])].into(), allow, deny, architecture).unwrap();
+    let filter = SeccompFilter::new([(call, rules)].into(), allow, deny, architecture).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
 
@@ -56,4 +64,24 @@ fn uring_by_name_fails_with_the_cause_and_the_remedy() {
         let error = server(Driver::Uring).serve(echo).start().unwrap_err().to_string();
         assert!(error.contains("seccomp") && error.contains("use the epoll driver"), "{error}");
     });
+}
+
+/// Kernels that count rings as locked memory refuse a large one as this filter does.
+#[test]
+fn queues_shrink_to_fit_the_locked_memory() {
+    let refuse_entries_over = |max| {
+        let large = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Gt, max);
+        let rule = SeccompRule::new(vec![large.unwrap()]).unwrap();
+        fail(libc::SYS_io_uring_setup, vec![rule], libc::ENOMEM);
+    };
+    if has_uring() {
+        alone(|| {
+            refuse_entries_over(100);
+            let fits = server(Driver::Uring).serve(echo).start().unwrap();
+            round_trip(&connect(fits.local_addr()), b"served");
+            refuse_entries_over(0);
+            let error = server(Driver::Uring).serve(echo).start().unwrap_err().to_string();
+            assert!(error.contains("raise `ulimit -l`"), "{error}");
+        });
+    }
 }

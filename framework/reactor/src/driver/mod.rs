@@ -32,6 +32,8 @@ pub enum DriverKind {
 }
 
 /// The sizes of one core's io_uring queues. A full queue delays work and loses none.
+///
+/// They are halved until they fit, if the limit on locked memory refuses them.
 #[derive(Clone, Copy, Debug)]
 pub struct QueueSizes {
     /// Entries in the submission queue.

@@ -74,8 +74,14 @@ impl Token {
 }
 
 impl Uring {
-    pub(super) fn new(sizes: QueueSizes) -> io::Result<Self> {
-        Self::set_up(sizes).map_err(setup::explain)
+    pub(super) fn new(mut sizes: QueueSizes) -> io::Result<Self> {
+        loop {
+            let outcome = Self::set_up(sizes);
+            match outcome.as_ref().err().and_then(|error| setup::shrink(sizes, error)) {
+                Some(smaller) => sizes = smaller,
+                None => return outcome.map_err(setup::explain),
+            }
+        }
     }
 
     fn set_up(sizes: QueueSizes) -> io::Result<Self> {

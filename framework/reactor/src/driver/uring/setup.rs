@@ -19,6 +19,20 @@ pub(super) fn build_ring(sizes: QueueSizes) -> io::Result<IoUring> {
     builder.clone().setup_no_sqarray().build(submissions).or_else(|_| builder.build(submissions))
 }
 
+/// So many entries fill one page, and halving further saves next to nothing.
+const SUBMISSIONS_MIN: u16 = 64;
+
+/// Half the queues, if that may cure `error`: from Linux 6.14 they count as locked memory.
+pub(super) fn shrink(sizes: QueueSizes, error: &io::Error) -> Option<QueueSizes> {
+    (error.raw_os_error() == Some(libc::ENOMEM) && sizes.submissions > SUBMISSIONS_MIN).then_some(
+        QueueSizes {
+            submissions: sizes.submissions / 2,
+            completions: sizes.completions / 2,
+            ..sizes
+        },
+    )
+}
+
 /// Adds the likely cause and its remedy to a failure to set up.
 pub(super) fn explain(error: io::Error) -> io::Error {
     let advice = match error.raw_os_error() {
