@@ -4,6 +4,7 @@
 //! off as a [`Chore`]. So spawning, writing and dropping work from anywhere.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -66,18 +67,21 @@ impl Chore {
 }
 
 thread_local! {
-    static CORE: RefCell<Option<Box<Core>>> = const { RefCell::new(None) };
+    /// Without a destructor, so that a loop can run in another thread-local's, and
+    /// `process::exit` drops no tasks. A reactor takes its core back when it stops running.
+    static CORE: ManuallyDrop<RefCell<Option<Box<Core>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 /// Makes `core` this thread's, and returns the one that was.
 pub(crate) fn swap_core(core: Option<Box<Core>>) -> Option<Box<Core>> {
-    CORE.replace(core)
+    CORE.with(|current| current.replace(core))
 }
 
 /// Borrows this thread's core, if it has one.
 #[inline]
 pub(crate) fn try_with_core<T>(action: impl FnOnce(&mut Core) -> T) -> Option<T> {
-    CORE.try_with(|core| core.borrow_mut().as_deref_mut().map(action)).ok().flatten()
+    CORE.with(|core| core.borrow_mut().as_deref_mut().map(action))
 }
 
 /// Borrows this thread's core, and panics if it has none.

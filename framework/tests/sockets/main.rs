@@ -4,6 +4,7 @@
 mod support;
 
 mod bytes;
+mod exits;
 mod fallback;
 mod lifecycle;
 mod pressure;

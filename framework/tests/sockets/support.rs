@@ -180,6 +180,10 @@ impl Twin {
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn exit_code(mut self) -> Option<i32> {
+        self.child.wait().unwrap().code()
+    }
+
     /// Waits for the twin to pass, and returns its standard error.
     #[track_caller]
     pub fn finish(mut self) -> String {

@@ -1,6 +1,7 @@
 //! Wakers that are a task's id and nothing more: free to make, clone and drop, on any thread.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use anser_pool::Id;
@@ -12,8 +13,9 @@ thread_local! {
     /// The task that this thread is running.
     static RUNNING: Cell<Option<Id>> = const { Cell::new(None) };
     /// The waker of a combinator or executor that polls in that task's stead.
-    static FOREIGN: Cell<Option<Waker>> = const { Cell::new(None) };
-    /// Whether `FOREIGN` is set; reading this needs no check for a destructor.
+    /// Its `Scope` takes it back, and without a destructor it works in those of others.
+    static FOREIGN: ManuallyDrop<Cell<Option<Waker>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    /// Whether `FOREIGN` is set, which cannot be read without taking it.
     static HAS_FOREIGN: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -67,9 +69,9 @@ pub(crate) fn foreign(waker: &Waker) -> Option<Waker> {
 #[inline]
 pub(crate) fn current() -> Waker {
     if HAS_FOREIGN.get()
-        && let Some(waker) = FOREIGN.take()
+        && let Some(waker) = replace_foreign(None)
     {
-        FOREIGN.set(Some(waker.clone()));
+        replace_foreign(Some(waker.clone()));
         return waker;
     }
     RUNNING.get().map_or_else(|| Waker::noop().clone(), of)
@@ -110,5 +112,5 @@ impl Drop for Scope {
 
 fn replace_foreign(waker: Option<Waker>) -> Option<Waker> {
     HAS_FOREIGN.set(waker.is_some());
-    FOREIGN.replace(waker)
+    FOREIGN.with(|foreign| foreign.replace(waker))
 }
