@@ -1,5 +1,6 @@
 //! The server as part of a process: signals, limits, CPUs and leaks.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::{fs, thread};
@@ -98,12 +99,14 @@ fn idle_server_never_wakes(driver: Driver) {
 }
 
 fn two_hundred_cycles_leak_nothing_and_free_the_port(driver: Driver) {
-    let count = |directory| fs::read_dir(directory).unwrap().count();
+    let list = |directory| -> BTreeSet<_> {
+        fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().file_name()).collect()
+    };
     alone(|| {
         // An address of its own, so that no other test is given the port in between.
         let last = if driver == Driver::Uring { 2 } else { 3 };
         let address = TcpListener::bind(format!("127.0.0.{last}:0")).unwrap().local_addr().unwrap();
-        let before = (count("/proc/self/fd"), count("/proc/self/task"));
+        let before = (list("/proc/self/fd"), list("/proc/self/task"));
         let mut heap = 0;
         for cycle in 0..200 {
             let server =
@@ -120,8 +123,9 @@ fn two_hundred_cycles_leak_nothing_and_free_the_port(driver: Driver) {
             assert_eq!(client.read(&mut [0]).unwrap(), 0);
             heap = if cycle == 10 { heap_size() } else { heap };
         }
-        assert_eq!(count("/proc/self/fd"), before.0);
-        eventually("the threads are gone", || count("/proc/self/task") == before.1);
+        assert_eq!(list("/proc/self/fd"), before.0);
+        // Not equal: a thread that was joined just before the first look may still have been listed.
+        eventually("the threads are gone", || list("/proc/self/task").is_subset(&before.1));
         assert!(heap_size() < heap + 1000, "{} bytes leaked", heap_size() - heap);
     });
 }
