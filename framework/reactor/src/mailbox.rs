@@ -127,8 +127,9 @@ impl Mailbox {
         (inbox.doorbell, inbox.hospitable) = (Some(doorbell), true);
     }
 
-    pub(crate) fn refuse_guests(&self) {
-        self.lock().hospitable = false;
+    /// Sets whether guests are welcome, and returns whether they were.
+    pub(crate) fn set_hospitable(&self, hospitable: bool) -> bool {
+        std::mem::replace(&mut self.lock().hospitable, hospitable)
     }
 
     /// Refuses all further mail, and returns what is left.

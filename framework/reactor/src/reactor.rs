@@ -251,7 +251,7 @@ impl Core {
 pub fn begin_drain() {
     with_core(|core| {
         core.drain_began.get_or_insert(core.host.now());
-        core.seat.mailbox().refuse_guests();
+        core.seat.mailbox().set_hospitable(false);
         core.scheduler.wake_all();
         core.sockets.touch_all();
     });

@@ -19,8 +19,8 @@ bitflags! {
         const RESETS = 1 << 3;
         /// A receive finds the ring of buffers empty.
         const EMPTY_RINGS = 1 << 4;
-        /// Completions come late and out of order, backlogs are short, and an accept finds
-        /// the table of descriptors full.
+        /// Completions come late and out of order, backlogs are short, an accept finds the
+        /// table of descriptors full, and a core has no room for a connection that moves.
         const FULL_QUEUES = 1 << 5;
         /// A cancel loses to its operation's completion, or misses an operation that goes on.
         const CANCEL_RACES = 1 << 6;

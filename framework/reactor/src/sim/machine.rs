@@ -13,8 +13,8 @@ use super::driver::SimulatedDriver;
 use super::host::SimulatedHost;
 use super::panics::{self, STANCE, Stance};
 use super::world::{WORLD, World, with_world};
-use super::{Report, Settings};
-use crate::core::with_core;
+use super::{Faults, Report, Settings};
+use crate::core::{Core, with_core};
 use crate::task::{self, JoinHandle};
 use crate::time::Instant;
 use crate::{Reactor, Seat};
@@ -216,6 +216,18 @@ fn check(who: &str) -> Result<(), String> {
     breach.or_else(|| Some(format!("{who} {}", panics::take_fatal()?))).map_or(Ok(()), Err)
 }
 
+/// As a fault, the other cores are too full for any connection that tries to move.
+fn submit(reactor: &mut Reactor, core: &mut Core) -> Instant {
+    let full = with_world(|world| world.dice.strikes(Faults::FULL_QUEUES));
+    let others = (0..core.seat.worker().count).filter_map(|index| core.seat.teammate(index));
+    let shut: Vec<_> = others.filter(|mailbox| full && mailbox.set_hospitable(false)).collect();
+    let until = reactor.submit(core);
+    for mailbox in shut {
+        mailbox.set_hospitable(true);
+    }
+    until
+}
+
 impl Step {
     fn name(self) -> &'static str {
         match self {
@@ -249,7 +261,7 @@ impl SimulatedCore {
                     }
                     Step::Submit
                 }
-                Step::Submit => Step::Collect(with_core(|core| reactor.submit(core))),
+                Step::Submit => Step::Collect(with_core(|core| submit(reactor, core))),
                 Step::Collect(until) => match with_core(|core| reactor.collect(core, until)) {
                     Ok(()) => Step::Resume,
                     Err(error) => return Some(Err(error)),
