@@ -2,4 +2,5 @@
 
 mod closing;
 mod echo;
+mod moving;
 mod support;

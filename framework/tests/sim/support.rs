@@ -58,11 +58,14 @@ pub async fn expect(conn: Conn, mut expected: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A client of an echo server: a few round trips, then a stream with pauses and a half-close.
 pub async fn converse(address: SocketAddr) -> io::Result<()> {
-    let conn = net::connect(address).await?;
+    talk(*net::connect(address).await?).await
+}
+
+/// Has an echo server make a few round trips, then a stream with pauses and a half-close.
+pub async fn talk(conn: Conn) -> io::Result<()> {
     for _ in 0..sim::random(..4) {
-        round_trip(*conn, &message(12)).await?;
+        round_trip(conn, &message(12)).await?;
     }
     let pieces: Vec<_> = (0..sim::random(..5)).map(|_| message(16)).collect();
     let whole = pieces.concat();
@@ -74,14 +77,17 @@ pub async fn converse(address: SocketAddr) -> io::Result<()> {
         conn.shutdown();
         io::Result::Ok(())
     };
-    let (written, read) = join(writing, expect(*conn, &whole)).await;
+    let (written, read) = join(writing, expect(conn, &whole)).await;
     written.and(read)?;
     assert_eq!(conn.recv().await?, 0, "more came back than was sent");
     Ok(())
 }
 
 /// Runs from one to four clients at once, and returns how each fared.
-pub async fn crowd<C>(server: &SimulatedServer, client: fn(SocketAddr) -> C) -> Vec<io::Result<()>>
+pub async fn crowd<C>(
+    server: &SimulatedServer,
+    client: impl Fn(SocketAddr) -> C,
+) -> Vec<io::Result<()>>
 where
     C: Future<Output = io::Result<()>> + 'static,
 {

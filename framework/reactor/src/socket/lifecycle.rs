@@ -141,13 +141,14 @@ impl Core {
         let socket = &mut self.sockets.slots[slot];
         let idle = !socket.flags.intersects(Flags::IN_FLIGHT);
         if !idle && !socket.flags.contains(Flags::CANCELLING) {
-            socket.flags.insert(Flags::CANCELLING);
             for (flag, interest) in [
                 (Flags::RECEIVING, Interest::Recv),
                 (Flags::POLLING_READABLE, Interest::Readable),
                 (Flags::POLLING_WRITABLE, Interest::Writable),
             ] {
                 if socket.flags.contains(flag) {
+                    // Only here, since the end of a send would not clear it.
+                    socket.flags.insert(Flags::CANCELLING);
                     self.driver.cancel(socket.target(slot), interest);
                 }
             }
