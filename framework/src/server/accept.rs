@@ -68,7 +68,7 @@ impl Acceptor {
             match error.kind() {
                 ErrorKind::WouldBlock => break,
                 ErrorKind::ConnectionAborted | ErrorKind::Interrupted => {}
-                _ => return self.back_off(&error).await,
+                _ => self.back_off(&error).await?,
             }
         }
         Ok(())
