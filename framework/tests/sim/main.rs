@@ -4,4 +4,7 @@ mod closing;
 mod draining;
 mod echo;
 mod moving;
+mod racing;
+mod simulator;
 mod support;
+mod timeouts;
