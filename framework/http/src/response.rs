@@ -116,12 +116,15 @@ impl Response {
 
     /// Turns a response that cannot be sent into a 500.
     #[inline]
-    pub(crate) fn make_sendable(&mut self) {
-        if self.headers.notes().has_invalid_name {
-            self.fail("a response field's name is not a token");
+    pub(crate) fn sendable(self) -> Self {
+        let fault = if self.headers.notes().has_invalid_name {
+            "a response field's name is not a token"
         } else if self.status.is_informational() && !self.is_upgrade() {
-            self.fail("a 1xx status cannot end a request");
-        }
+            "a 1xx status cannot end a request"
+        } else {
+            return self;
+        };
+        Error::internal(fault).into_response()
     }
 
     #[inline]
@@ -133,11 +136,6 @@ impl Response {
     pub(crate) fn into_upgrade(self) -> Option<Upgrade> {
         let switches = self.status == StatusCode::SWITCHING_PROTOCOLS;
         self.body.into_upgrade().filter(|_| switches)
-    }
-
-    #[cold]
-    fn fail(&mut self, cause: &'static str) {
-        *self = Error::internal(cause).into_response();
     }
 }
 

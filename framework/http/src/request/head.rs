@@ -1,12 +1,14 @@
 //! A request's head as any version of the protocol delivers it.
 
+use std::ops::Range;
+
 use anser::Lease;
 use http::{Method, Version};
 
 /// Bytes, and where each part of the head lies in them.
 ///
 /// Whoever fills it in vouches that the target, the authority and the names are UTF-8.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Head {
     pub(crate) bytes: Lease,
     pub(crate) method: Method,
@@ -17,20 +19,30 @@ pub(crate) struct Head {
     pub(crate) fields: Vec<Field>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Field {
     pub(crate) name: Span,
     pub(crate) value: Span,
 }
 
 /// A range of a head's bytes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Span {
     pub(crate) start: u32,
     pub(crate) len: u32,
 }
 
 impl Span {
+    #[inline]
+    pub(crate) fn between(start: usize, end: usize) -> Self {
+        Self { start: start as u32, len: (end - start) as u32 }
+    }
+
+    #[inline]
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.len as usize
+    }
+
     /// Where `part`, which is a slice of `whole`, lies in it.
     #[inline]
     pub(crate) fn of(part: &[u8], whole: &[u8]) -> Self {
@@ -44,7 +56,7 @@ impl Span {
 impl Head {
     #[inline]
     pub(crate) fn get(&self, span: Span) -> &[u8] {
-        &self.bytes[span.start as usize..][..span.len as usize]
+        &self.bytes[span.range()]
     }
 
     #[inline]
@@ -54,12 +66,17 @@ impl Head {
 
     #[inline]
     pub(crate) fn path(&self) -> &str {
+        str::from_utf8(self.path_bytes()).expect("the parser checked this text")
+    }
+
+    #[inline]
+    pub(crate) fn path_bytes(&self) -> &[u8] {
         let target = self.get(self.target);
         let end = target.iter().position(|byte| matches!(byte, b'?' | b'#'));
-        match end.unwrap_or(target.len()) as u32 {
+        match &target[..end.unwrap_or(target.len())] {
             // An absolute target may leave its path out.
-            0 => "/",
-            len => self.text(Span { len, ..self.target }),
+            [] => b"/",
+            path => path,
         }
     }
 

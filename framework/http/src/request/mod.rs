@@ -187,7 +187,7 @@ impl Request {
     }
 
     /// Lets go of all that belonged to the last request, and keeps the room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn clear(&mut self) {
         self.head.bytes = Lease::new();
         self.body.clear();

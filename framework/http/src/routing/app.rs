@@ -62,7 +62,7 @@ impl App {
         request
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn recycle(&self, mut request: Pooled<Request>) {
         request.clear();
         let mut spare = self.spare.borrow_mut();
@@ -77,8 +77,7 @@ impl App {
         let Some(plain) = self.routes.resolve(&mut request).handler.as_plain() else {
             return self.start(request);
         };
-        let mut response = plain(&mut request);
-        response.make_sendable();
+        let response = plain(&mut request);
         Dispatched::Ready(request, response)
     }
 
@@ -87,8 +86,7 @@ impl App {
         let (app, departure) = (Rc::clone(self), request.departure.clone());
         let mut answer = PooledFuture::new(async move {
             let handler = &app.routes.endpoint(request.endpoint).handler;
-            let mut response = handler.chain().run(&mut request).await;
-            response.make_sendable();
+            let response = handler.chain().run(&mut request).await.sendable();
             (request, response)
         });
         match Pin::new(&mut answer).poll(&mut Context::from_waker(Waker::noop())) {

@@ -35,14 +35,18 @@ enum Function {
     Async(Arc<dyn AsyncFunction>),
 }
 
-type Plain = dyn Fn(&mut Request) -> Response + Send + Sync;
+pub(super) type Plain = dyn Fn(&mut Request) -> Response + Send + Sync;
 
 pub(super) type Layer = Arc<dyn AsyncLayer>;
 
 impl Handler {
     /// A plain handler, which answers without waiting. It is the fastest kind.
     pub fn new<R: IntoResponse>(f: impl Fn(&mut Request) -> R + Send + Sync + 'static) -> Self {
-        let plain = move |request: &mut Request| f(request).into_response();
+        // Here, where the response's type is known, these checks fold away and nothing is copied.
+        let plain = move |request: &mut Request| {
+            let answer = catch_unwind(AssertUnwindSafe(|| f(request).into_response()));
+            answer.map_or_else(|_| panicked(), Response::sendable)
+        };
         Self::from_function(Function::Plain(Arc::new(plain)))
     }
 
@@ -93,11 +97,9 @@ impl Handler {
 
     /// Answers on the spot, if this is a plain handler with no middleware.
     #[inline]
-    pub(super) fn as_plain(&self) -> Option<impl Fn(&mut Request) -> Response> {
+    pub(super) fn as_plain(&self) -> Option<&Plain> {
         match &self.function {
-            Function::Plain(function) if self.layers.is_empty() => {
-                Some(|request: &mut Request| call_plain(&**function, request))
-            }
+            Function::Plain(function) if self.layers.is_empty() => Some(&**function),
             _ => None,
         }
     }
@@ -122,7 +124,7 @@ impl Next<'_> {
         let mut future = match (self.layers, self.function) {
             ([layer, layers @ ..], _) => layer.call(request, Next { layers, ..self }),
             ([], Function::Async(function)) => function.call(request),
-            ([], Function::Plain(function)) => return call_plain(&**function, request),
+            ([], Function::Plain(function)) => return function(request),
         };
         poll_fn(|cx| {
             let poll = AssertUnwindSafe(|| Pin::new(&mut future).poll(cx));
@@ -130,11 +132,6 @@ impl Next<'_> {
         })
         .await
     }
-}
-
-#[inline]
-fn call_plain(function: &Plain, request: &mut Request) -> Response {
-    catch_unwind(AssertUnwindSafe(|| function(request))).unwrap_or_else(|_| panicked())
 }
 
 /// The panic hook has already logged the message.

@@ -5,13 +5,16 @@ use std::io;
 
 use http::{Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use rustc_hash::FxHashMap;
 
 use super::handler::Layer;
-use crate::request::Span;
+use crate::request::{Head, Span};
 use crate::{Error, Handler, IntoResponse, Limits, Request, Response, Router};
 
 pub(crate) struct Routes {
-    paths: matchit::Router<Methods>,
+    /// Paths without parameters, which one lookup finds faster than a walk down the tree.
+    fixed: FxHashMap<Box<[u8]>, Methods>,
+    patterns: matchit::Router<Methods>,
     /// For each nested router with its own answer to an unknown path, innermost first.
     fallbacks: Vec<matchit::Router<EndpointId>>,
     /// The first is the outermost router's fallback.
@@ -41,7 +44,8 @@ impl Routes {
         let limits = router.limits.unwrap_or_default();
         let mut builder = Builder {
             routes: Self {
-                paths: matchit::Router::new(),
+                fixed: FxHashMap::default(),
+                patterns: matchit::Router::new(),
                 fallbacks: Vec::new(),
                 endpoints: Vec::new(),
                 limits,
@@ -67,32 +71,34 @@ impl Routes {
     /// Finds the request's endpoint, and notes it and the parameters in the request.
     #[inline]
     pub(crate) fn resolve(&self, request: &mut Request) -> &Endpoint {
-        let (head, spans) = (&request.head, &mut request.params);
-        spans.clear();
+        request.params.clear();
+        request.endpoint = match self.fixed.get(request.head.path_bytes()) {
+            Some(methods) => methods.pick(&request.head.method),
+            None => self.resolve_pattern(&request.head, &mut request.params),
+        };
+        self.endpoint(request.endpoint)
+    }
+
+    fn resolve_pattern(&self, head: &Head, spans: &mut Vec<Span>) -> EndpointId {
         let mut note = |params: &matchit::Params<'_, '_>| {
             for (_, value) in params.iter() {
                 spans.push(Span::of(value.as_bytes(), &head.bytes));
             }
         };
         let path = head.path();
-        request.endpoint = match &self.paths.at(path) {
-            Ok(found) => {
-                if !found.params.is_empty() {
-                    note(&found.params);
-                }
-                let mut listed = found.value.listed.iter();
-                let listed = listed.find(|(method, _)| *method == head.method);
-                listed.map_or(found.value.other, |&(_, id)| id)
-            }
-            Err(_) => match self.fallbacks.iter().find_map(|under| under.at(path).ok()) {
-                Some(found) => {
-                    note(&found.params);
-                    *found.value
-                }
-                None => EndpointId::default(),
-            },
-        };
-        self.endpoint(request.endpoint)
+        if let Ok(found) = &self.patterns.at(path) {
+            note(&found.params);
+            return found.value.pick(&head.method);
+        }
+        let fallback = self.fallbacks.iter().find_map(|under| under.at(path).ok());
+        fallback.inspect(|found| note(&found.params)).map(|found| *found.value).unwrap_or_default()
+    }
+}
+
+impl Methods {
+    #[inline]
+    fn pick(&self, method: &Method) -> EndpointId {
+        self.listed.iter().find(|listed| listed.0 == method).map_or(self.other, |listed| listed.1)
     }
 }
 
@@ -184,7 +190,12 @@ impl Builder {
             let other = find(None).unwrap_or_else(|| {
                 self.add_endpoint(not_allowed(&listed), Some(&pattern), &path.scope)
             });
-            insert(&mut self.routes.paths, &pattern, Methods { listed, other })?;
+            let methods = Methods { listed, other };
+            if pattern.contains(['{', '}']) {
+                insert(&mut self.routes.patterns, &pattern, methods)?;
+            } else {
+                self.routes.fixed.insert(as_sent(&pattern).as_bytes().into(), methods);
+            }
         }
         self.fallbacks.sort_by_key(|(prefix, _)| prefix.matches('/').count());
         for (prefix, id) in self.fallbacks.into_iter().rev() {
@@ -198,12 +209,14 @@ impl Builder {
     }
 }
 
-/// Adds `pattern` as clients spell it: they percent-encode spaces and all that is not ASCII.
 fn insert<T>(router: &mut matchit::Router<T>, pattern: &str, value: T) -> io::Result<()> {
+    router.insert(as_sent(pattern), value).map_err(|error| unusable(pattern, error))
+}
+
+/// Clients percent-encode spaces and all that is not ASCII.
+fn as_sent(pattern: &str) -> String {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
-    let encoded = utf8_percent_encode(pattern, ESCAPED).to_string();
-    let inserted = router.insert(encoded, value);
-    inserted.map_err(|error| unusable(pattern, error))
+    utf8_percent_encode(pattern, ESCAPED).to_string()
 }
 
 fn param_names(pattern: &str) -> Vec<String> {

@@ -10,15 +10,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use http_body::{Frame, SizeHint};
 
 use crate::body::{BoxError, SendBody, Source};
+use crate::request::Span;
 use crate::{Body, Chunk, Error, Headers, Request, Response, Result, syntax};
 
 pub(super) fn request<B>(request: &Request, body: B) -> Result<http::Request<B>> {
     let head = &request.head;
     // One copy of the head, which the target and every value then share.
     let bytes = Bytes::copy_from_slice(&head.bytes);
-    let share = |span: crate::request::Span| {
-        bytes.slice(span.start as usize..(span.start + span.len) as usize)
-    };
+    let share = |span: Span| bytes.slice(span.range());
     let mut converted = http::Request::new(body);
     *converted.method_mut() = head.method.clone();
     *converted.version_mut() = head.version;

@@ -119,15 +119,16 @@ fn answer_one(
         }
     }
 
-    match app.dispatch(request) {
-        Dispatched::Ready(request, mut response)
+    let mut dispatched = app.dispatch(request);
+    match dispatched {
+        Dispatched::Ready(request, ref mut response)
             if feed.is_none() && !response.body.is_streamed() =>
         {
             app.recycle(request);
             terms.keep_alive &= !(input.is_empty() && anser::draining());
-            output.respond(&mut response, &mut terms);
+            output.respond(response, &mut terms);
             if response.is_upgrade() {
-                response.into_upgrade()?(conn);
+                std::mem::take(response).into_upgrade()?(conn);
                 return Some(Pause::Done);
             }
             (!terms.keep_alive).then_some(Pause::Done)

@@ -63,15 +63,20 @@ impl<'a> Output<'a> {
         http1::write_last_chunk(&mut self.gathered, trailers);
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self, chunk: &mut Chunk) {
         let bytes = &**chunk;
         if bytes.len() <= Chunk::COPY_SIZE_MAX {
             return self.gathered.extend_from_slice(bytes);
         }
-        self.queued += self.gathered.len() + bytes.len();
+        self.queue_apart(mem::take(chunk));
+    }
+
+    #[inline(never)]
+    fn queue_apart(&mut self, chunk: Chunk) {
+        self.queued += self.gathered.len() + chunk.len();
         self.queue_gathered();
-        mem::take(chunk).write_to(self.conn);
+        chunk.write_to(self.conn);
     }
 
     #[inline]

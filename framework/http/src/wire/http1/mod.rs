@@ -5,6 +5,7 @@ mod body;
 pub mod properties;
 mod request;
 mod response;
+mod scan;
 
 pub(crate) use body::BodyDecoder;
 pub(crate) use request::{Framing, HeadParser, Terms};

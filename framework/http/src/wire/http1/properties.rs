@@ -2,7 +2,7 @@
 
 use anser::Lease;
 
-use super::{BodyDecoder, HeadParser};
+use super::{BodyDecoder, HeadParser, scan};
 use crate::request::Head;
 use crate::{Error, Limits};
 
@@ -11,6 +11,15 @@ pub fn requests_read_the_same_however_cut(bytes: &[u8], sizes: &[u8]) {
     let sizes = sizes.iter().map(|&size| usize::from(size).max(1)).cycle();
     let shown = bytes.escape_ascii();
     assert_eq!(read(bytes, [].into_iter()), read(bytes, sizes), "{shown}");
+}
+
+/// Panics if the scan for usual heads takes `bytes`, and httparse reads them otherwise.
+pub fn quick_scan_agrees_with_httparse(bytes: &[u8]) {
+    let (mut quick, mut judged) = (Head::default(), Head::default());
+    if let Some(size) = scan::usual(bytes, 4, &mut quick) {
+        let judged_size = scan::any(bytes, 4, &mut judged).ok().flatten();
+        assert_eq!((Some(size), quick), (judged_size, judged), "{}", bytes.escape_ascii());
+    }
 }
 
 /// Each request's head, body and trailers, and then the status that ended the stream, if any.
@@ -118,6 +127,24 @@ mod tests {
     }
 
     #[test]
+    fn quick_scan_agrees_whichever_byte_is_changed_added_or_last() {
+        let heads = [
+            "GET / HTTP/1.1\r\nA: b\r\n\r\n",
+            "PUT /0123456789 HTTP/1.1\r\nAb: c d\r\nE: 012345678\r\n\r\n",
+        ];
+        for head in heads.map(str::as_bytes) {
+            assert_eq!(scan::usual(head, 4, &mut Head::default()), Some(head.len()));
+            for (before, after) in (0..head.len()).map(|at| head.split_at(at)) {
+                for byte in 0..=255 {
+                    for rest in [after, &after[1..], &[]] {
+                        quick_scan_agrees_with_httparse(&[before, &[byte], rest].concat());
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
     fn damaged_requests_read_the_same_however_cut() {
         const DAMAGE: &[u8] = b"\r\n\r\n\t :;,=\"\\0f-+\0\x7f\xff";
         for seed in 0..10_000 {
@@ -129,6 +156,7 @@ mod tests {
                 let count = [0, 1, 1, 1, 2, 300][rng.usize(..6)];
                 bytes.splice(at..at + rng.usize(..2), std::iter::repeat_n(byte, count));
             }
+            quick_scan_agrees_with_httparse(&bytes);
             requests_read_the_same_however_cut(&bytes, &[rng.u8(..4), rng.u8(..3), rng.u8(..60)]);
         }
     }

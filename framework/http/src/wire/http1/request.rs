@@ -1,12 +1,10 @@
-//! Request heads: their syntax, and what they say about the body and the connection.
-
-use std::mem::MaybeUninit;
+//! Request heads: when they are whole, and what they say about the body and the connection.
 
 use anser::Lease;
 use http::{Method, StatusCode, Version};
-use httparse::Status;
 
-use crate::request::{Field, Head, Span};
+use super::scan;
+use crate::request::{Head, Span};
 use crate::{Error, Limits, Result, syntax};
 
 /// What a head asks of its connection.
@@ -64,26 +62,18 @@ impl HeadParser {
             return Ok(None);
         }
         let window = &input[..input.len().min(limits.head_size)];
-        let mut slots = [const { MaybeUninit::uninit() }; 128];
-        let mut more_slots;
-        let slots = match slots.get_mut(..limits.field_count) {
-            Some(slots) => slots,
-            None => {
-                more_slots = Vec::with_capacity(limits.field_count);
-                more_slots.spare_capacity_mut()
-            }
+        let size = match scan::usual(window, limits.field_count, head) {
+            Some(size) => size,
+            None => match scan::any(window, limits.field_count, head)? {
+                Some(size) => size,
+                None if window.len() == limits.head_size => return Err(too_long(window)),
+                None => {
+                    self.seen = window.len() as u32;
+                    return Ok(None);
+                }
+            },
         };
-        let mut parsed = httparse::Request::new(&mut []);
-        let size = match parsed.parse_with_uninit_headers(window, slots) {
-            Ok(Status::Complete(size)) => size,
-            Ok(Status::Partial) if window.len() < limits.head_size => {
-                self.seen = window.len() as u32;
-                return Ok(None);
-            }
-            Ok(Status::Partial) => return Err(too_long(window, limits)),
-            Err(error) => return Err(malformed(error, &parsed, window, limits)),
-        };
-        let terms = interpret(&parsed, window, head)?;
+        let terms = interpret(window, head)?;
         head.bytes = input.split_to(size);
         self.seen = 0;
         Ok(Some(terms))
@@ -119,41 +109,31 @@ impl HeadParser {
 }
 
 #[inline]
-fn interpret(parsed: &httparse::Request<'_, '_>, bytes: &[u8], head: &mut Head) -> Result<Terms> {
-    let legacy = parsed.version == Some(0);
-    head.version = if legacy { Version::HTTP_10 } else { Version::HTTP_11 };
-    head.method = match parsed.method.unwrap_or_default() {
-        "GET" => Method::GET,
-        "POST" => Method::POST,
-        other => other.parse().map_err(|_| Error::bad_request("invalid method"))?,
-    };
-
+fn interpret(bytes: &[u8], head: &mut Head) -> Result<Terms> {
+    let legacy = head.version == Version::HTTP_10;
     let (mut host, mut controls) = (None, Controls::default());
-    head.fields.clear();
-    for field in &*parsed.headers {
-        let (name, value) = (field.name.as_bytes(), field.value);
-        head.fields.push(Field { name: Span::of(name, bytes), value: Span::of(value, bytes) });
-        match name.len() {
-            4 if is(name, b"host") => match host {
-                None if syntax::HOST.contains_all(value) => host = Some(value),
+    for field in &head.fields {
+        let (name, value) = (|| &bytes[field.name.range()], || &bytes[field.value.range()]);
+        match field.name.len {
+            4 if is(name(), b"host") => match host {
+                None if syntax::HOST.contains_all(value()) => host = Some(field.value),
                 _ => return Err(Error::bad_request("Host is repeated or invalid")),
             },
-            6 if is(name, b"expect") => controls.expect(value),
-            10 if is(name, b"connection") => controls.connection(value),
-            14 if is(name, b"content-length") => controls.content_length(value)?,
-            17 if is(name, b"transfer-encoding") => controls.transfer_encoding(value)?,
+            6 if is(name(), b"expect") => controls.expect(value()),
+            10 if is(name(), b"connection") => controls.connection(value()),
+            14 if is(name(), b"content-length") => controls.content_length(value())?,
+            17 if is(name(), b"transfer-encoding") => controls.transfer_encoding(value())?,
             _ => {}
         }
     }
     head.authority = match host {
-        Some(host) => Span::of(host, bytes),
+        Some(host) => host,
         None if legacy => Span::default(),
         None => return Err(Error::bad_request("Host is missing")),
     };
 
-    let target = parsed.path.unwrap_or_default().as_bytes();
-    head.target = Span::of(target, bytes);
-    if !target.starts_with(b"/") || head.method == Method::CONNECT {
+    let target = &bytes[head.target.range()];
+    if !target.starts_with(b"/") || matches!(head.method, Method::CONNECT) {
         interpret_unusual_target(target, bytes, head)?;
     }
 
@@ -166,7 +146,7 @@ fn interpret(parsed: &httparse::Request<'_, '_>, bytes: &[u8], head: &mut Head) 
         keep_alive: !controls.close && (controls.keep_alive || !legacy),
         expects_continue: controls.expects_continue && !legacy && framing != Framing::Length(0),
         legacy,
-        head_only: head.method == Method::HEAD,
+        head_only: matches!(head.method, Method::HEAD),
     })
 }
 
@@ -175,7 +155,7 @@ fn interpret(parsed: &httparse::Request<'_, '_>, bytes: &[u8], head: &mut Head) 
 /// Setting one bit folds the case of such text, in a few wide instructions.
 #[inline]
 fn is<const N: usize>(text: &[u8], word: &[u8; N]) -> bool {
-    <[u8; N]>::try_from(text).is_ok_and(|text| text.map(|byte| byte | 0x20) == *word)
+    text.len() == N && (0..N).fold(0, |differs, at| differs | ((text[at] | 0x20) ^ word[at])) == 0
 }
 
 /// What the fields that control the connection have said so far.
@@ -278,35 +258,11 @@ fn interpret_unusual_target(target: &[u8], bytes: &[u8], head: &mut Head) -> Res
 }
 
 #[cold]
-fn too_long(window: &[u8], limits: &Limits) -> Error {
+fn too_long(window: &[u8]) -> Error {
     let status = match window.contains(&b'\n') {
         true => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
         false => StatusCode::URI_TOO_LONG,
     };
-    let message = format!("the head is larger than {} bytes", limits.head_size);
+    let message = format!("the head is larger than {} bytes", window.len());
     Error::new(status, message)
-}
-
-#[cold]
-fn malformed(
-    error: httparse::Error,
-    parsed: &httparse::Request<'_, '_>,
-    window: &[u8],
-    limits: &Limits,
-) -> Error {
-    match error {
-        httparse::Error::TooManyHeaders => {
-            let message = format!("the head has more than {} fields", limits.field_count);
-            Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message)
-        }
-        httparse::Error::Version => {
-            let target = Span::of(parsed.path.unwrap_or_default().as_bytes(), window);
-            match window[(target.start + target.len) as usize..].starts_with(b" HTTP/") {
-                true => Error::from_status(StatusCode::HTTP_VERSION_NOT_SUPPORTED),
-                false => Error::bad_request("malformed request line"),
-            }
-        }
-        _ if parsed.version.is_none() => Error::bad_request("malformed request line"),
-        _ => Error::bad_request("malformed header line"),
-    }
 }

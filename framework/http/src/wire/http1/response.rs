@@ -34,9 +34,9 @@ pub(crate) fn write_head(
     }
     let notes = response.headers.notes();
     if !notes.has_date {
-        let mut line = *b"date: Sun, 06 Nov 1994 08:49:37 GMT\r\n";
-        line[6..35].copy_from_slice(date);
-        out.extend_from_slice(&line);
+        out.extend_from_slice(b"date: ");
+        out.extend_from_slice(date);
+        out.extend_from_slice(b"\r\n");
     }
     write_fields(out, &response.headers);
 
@@ -95,7 +95,7 @@ fn write_status_line(out: &mut Vec<u8>, status: StatusCode) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_fields(out: &mut Vec<u8>, headers: &Headers) {
     let (content_type, lines) = headers.stored();
     if let Some(content_type) = content_type {
@@ -108,9 +108,20 @@ fn write_fields(out: &mut Vec<u8>, headers: &Headers) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_length(out: &mut Vec<u8>, length: u64) {
     out.extend_from_slice(b"content-length: ");
-    out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+    // Gathered in a register, up to seven digits need no copy of variable size.
+    if length < 10_000_000 {
+        let (mut digits, mut rest, mut end) = (0_u64, length as u32, out.len());
+        while rest > 0 || digits == 0 {
+            digits = digits << 8 | u64::from(b'0' + (rest % 10) as u8);
+            (rest, end) = (rest / 10, end + 1);
+        }
+        out.extend_from_slice(&digits.to_le_bytes());
+        out.truncate(end);
+    } else {
+        write!(out, "{length}").expect("a vector takes any write");
+    }
     out.extend_from_slice(b"\r\n");
 }
