@@ -3,6 +3,11 @@
 /// A computation that stops at each yield and goes on when it is answered.
 ///
 /// `Cx` is a context that the driver lends for the length of one step.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a coroutine that can run with the context `{Cx}`",
+    note = "a `#[coro]` body awaits coroutines with its own context or none; \
+            to await a future, wrap it or make this a plain `async fn`"
+)]
 pub trait Coroutine<Cx: ?Sized = ()> {
     /// What the coroutine hands out when it stops.
     type Yield;
@@ -18,6 +23,22 @@ pub trait Coroutine<Cx: ?Sized = ()> {
 
     /// Answers the last yield and runs to the next one, or to the end.
     fn resume(&mut self, cx: &mut Cx, with: Self::Resume) -> Step<Self::Yield, Self::Output>;
+}
+
+/// Boxing gives frames of different functions one type, and lets a body await itself.
+#[cfg(feature = "alloc")]
+impl<Cx: ?Sized, C: Coroutine<Cx> + ?Sized> Coroutine<Cx> for alloc::boxed::Box<C> {
+    type Yield = C::Yield;
+    type Resume = C::Resume;
+    type Output = C::Output;
+
+    fn start(&mut self, cx: &mut Cx) -> Step<C::Yield, C::Output> {
+        C::start(self, cx)
+    }
+
+    fn resume(&mut self, cx: &mut Cx, with: C::Resume) -> Step<C::Yield, C::Output> {
+        C::resume(self, cx, with)
+    }
 }
 
 /// Where a step of a [`Coroutine`] stopped.

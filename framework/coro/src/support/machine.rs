@@ -1,0 +1,123 @@
+//! Joins a body's state enum to its step closure.
+
+use core::marker::PhantomData;
+use core::mem;
+
+use crate::{Body, Coroutine, Frame, Layout, Progress, Step, Stored, Suspension};
+
+/// The enum that `#[coro]` declares, with a variant for each wait.
+pub trait State: Sized {
+    const NAME: &'static str;
+    const PARAMETERS: &'static [Stored];
+    const WAITS: &'static [Suspension];
+    const FINISHED: Self;
+
+    fn progress(&self) -> Progress;
+}
+
+/// A state, and the closure that advances it. The closure captures nothing:
+/// it exists so that rustc infers the types in the state.
+pub struct Machine<S, F, R> {
+    pub(crate) state: S,
+    step: F,
+    resume: PhantomData<fn(R)>,
+}
+
+#[inline(always)]
+pub fn frame<Cx: ?Sized, Y, R, O, S, F>(state: S, step: F) -> Frame<Machine<S, F, R>>
+where
+    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+{
+    Frame(Machine::new(state, step))
+}
+
+impl<S, F, R> Machine<S, F, R> {
+    #[inline(always)]
+    pub(crate) fn new(state: S, step: F) -> Self {
+        const { assert!(size_of::<F>() == 0) };
+        Self { state, step, resume: PhantomData }
+    }
+
+    #[inline(always)]
+    fn advance<Cx: ?Sized, T>(&mut self, cx: &mut Cx, with: Option<R>) -> T
+    where
+        S: State,
+        F: Fn(&mut S, &mut Cx, Option<R>) -> T,
+    {
+        let guard = FinishOnPanic(&mut self.state);
+        let step = (self.step)(guard.0, cx, with);
+        mem::forget(guard);
+        step
+    }
+}
+
+impl<Cx: ?Sized, Y, R, O, S: State, F> Coroutine<Cx> for Machine<S, F, R>
+where
+    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+{
+    type Yield = Y;
+    type Resume = R;
+    type Output = O;
+
+    #[inline]
+    fn start(&mut self, cx: &mut Cx) -> Step<Y, O> {
+        if self.state.progress() != Progress::Fresh {
+            misuse(S::NAME, "started twice");
+        }
+        self.advance(cx, None)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Cx, with: R) -> Step<Y, O> {
+        self.advance(cx, Some(with))
+    }
+}
+
+impl<Cx: ?Sized, Y, R, O, S: State, F> Body<Cx> for Machine<S, F, R>
+where
+    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+{
+    const LAYOUT: Layout = Layout {
+        name: S::NAME,
+        size: size_of::<Self>(),
+        parameters: S::PARAMETERS,
+        waits: S::WAITS,
+    };
+
+    #[inline]
+    fn progress(&self) -> Progress {
+        self.state.progress()
+    }
+}
+
+impl<S: Clone, F: Clone, R> Clone for Machine<S, F, R> {
+    fn clone(&self) -> Self {
+        Self::new(self.state.clone(), self.step.clone())
+    }
+}
+
+/// A child is resumed in place, so its panic must still unwind its caller's locals.
+struct FinishOnPanic<'a, S: State>(&'a mut S);
+
+impl<S: State> Drop for FinishOnPanic<'_, S> {
+    fn drop(&mut self) {
+        *self.0 = S::FINISHED;
+    }
+}
+
+/// Takes the stored values out for a step. If the step ends the body, nothing is put back.
+#[inline(always)]
+pub fn take<S: State>(state: &mut S) -> S {
+    mem::replace(state, S::FINISHED)
+}
+
+/// Stores the next state. A running body has left `FINISHED` there, which needs no drop.
+#[inline(always)]
+pub fn suspend<S>(state: &mut S, next: S) {
+    mem::forget(mem::replace(state, next));
+}
+
+#[cold]
+pub fn misuse(name: &str, how: &str) -> ! {
+    panic!("coroutine `{name}` {how}")
+}
