@@ -114,8 +114,8 @@ fn report(panic: Box<dyn Any + Send>) {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     tracing::error!(panic = ?text.unwrap_or("no message"), "a task panicked");
-    // The payload's destructor may panic too, and so might that of the payload it throws.
-    catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
+    // The payload's destructor may panic too.
+    contain(|| drop(panic));
 }
 
 impl Core {
