@@ -86,6 +86,8 @@ impl Uring {
 
     fn set_up(sizes: QueueSizes) -> io::Result<Self> {
         let ring = setup::build_ring(sizes)?;
+        // A filter may forbid only this call, without which no lent memory could be taken back.
+        ring.submit()?;
         let doorbell = Arc::new(EventFd(rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?));
         let count = sizes.buffers.clamp(1, 1 << 15).next_power_of_two();
         let buffers = [
@@ -118,11 +120,7 @@ impl Uring {
         self.recv(Target { slot: 0, fd: -1 }, RecvHint::default());
         let mut answers = Vec::new();
         while answers.is_empty() {
-            // Unlike `wait`, this takes no error lightly: a filter may forbid only this call.
-            self.ring.submit_and_wait(1).or_else(|error| match error.kind() {
-                io::ErrorKind::Interrupted => Ok(0),
-                _ => Err(error),
-            })?;
+            self.enter(Instant::ZERO, Instant::NEVER)?;
             self.reap(&mut answers);
         }
         self.bounded_multishot =
