@@ -40,6 +40,9 @@ pub(super) struct Epoll {
 struct Entry {
     fd: RawFd,
     state: State,
+    /// Counts the slot's sockets. A closed one stays registered while a copy of its descriptor
+    /// is open, as in a child process that is starting, and its edges must not reach the next.
+    generation: u16,
 }
 
 bitflags! {
@@ -98,12 +101,13 @@ impl Epoll {
 
     /// Registers, or does so again; either way a ready descriptor gives a fresh edge.
     fn register(&mut self, slot: u32) -> io::Result<()> {
-        let Entry { fd, state } = &mut self.sockets[slot as usize];
+        let Entry { fd, state, generation } = &mut self.sockets[slot as usize];
         let mut interest = mio::Interest::READABLE;
         if state.contains(State::WANTS_WRITABLE) {
             interest |= mio::Interest::WRITABLE;
         }
-        let (registry, token) = (self.poll.registry(), Token(slot as usize));
+        let token = Token(usize::from(*generation) << 32 | slot as usize);
+        let registry = self.poll.registry();
         if state.contains(State::REGISTERED) {
             return registry.reregister(&mut SourceFd(fd), token, interest);
         }
@@ -115,7 +119,10 @@ impl Epoll {
     fn note_edges(&mut self) {
         for event in self.events.iter().filter(|event| event.token() != DOORBELL) {
             let slot = event.token().0 as u32;
-            let state = &mut self.sockets[slot as usize].state;
+            let Entry { state, generation, .. } = &mut self.sockets[slot as usize];
+            if event.token().0 >> 32 != usize::from(*generation) {
+                continue;
+            }
             let hung_up = event.is_read_closed() || event.is_error();
             if event.is_readable() || hung_up {
                 state.set(State::HUNG_UP, hung_up);
@@ -135,7 +142,7 @@ impl Epoll {
     }
 
     fn try_recv(&mut self, slot: u32) {
-        let Entry { fd, state } = &mut self.sockets[slot as usize];
+        let Entry { fd, state, .. } = &mut self.sockets[slot as usize];
         if !state.contains(State::WANTS_RECV) {
             return;
         }
@@ -230,6 +237,8 @@ impl Driver for Epoll {
             // It cannot fail on a descriptor that is open and registered.
             let _ = self.poll.registry().deregister(&mut SourceFd(&target.fd));
         }
+        let generation = &mut self.sockets[target.slot as usize].generation;
+        *generation = generation.wrapping_add(1);
     }
 
     fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()> {
@@ -261,5 +270,33 @@ impl Doorbell for Waker {
     fn ring(&self) {
         // Writing to an open eventfd does not fail.
         let _ = self.wake();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn closed_socket_that_is_open_elsewhere_does_not_disturb_its_slot() {
+        let (mut epoll, mut completions) = (Epoll::new().unwrap(), Vec::new());
+        let [(closed, mut peer), (next, _silent)] = [(); 2].map(|()| UnixStream::pair().unwrap());
+        let target = |socket: &UnixStream| Target { slot: 0, fd: socket.as_raw_fd() };
+        let _in_a_child_process = closed.try_clone().unwrap();
+        epoll.poll(target(&closed), Interest::Readable);
+        epoll.cancel(target(&closed), Interest::Readable);
+        epoll.wait(Instant::ZERO, Instant::ZERO, &mut completions).unwrap();
+        epoll.release(target(&closed), false);
+        drop(closed);
+
+        completions.clear();
+        epoll.poll(target(&next), Interest::Readable);
+        peer.write_all(b"for the closed one").unwrap();
+        epoll.wait(Instant::ZERO, Instant::ZERO, &mut completions).unwrap();
+        assert_eq!(completions.len(), 0);
     }
 }
