@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker};
 use anser_coro::{Coroutine, Protocol, Step};
 
 use crate::core::{Core, try_with_core};
+use crate::mailbox::Mailbox;
 use crate::task::waker;
 use crate::waiting::{Begun, Held};
 use crate::{Event, Failure, Wait};
@@ -25,13 +26,15 @@ struct Waiting {
     held: Option<Held>,
     /// The loop that `held` belongs to.
     serial: u32,
+    /// That loop's mailbox.
+    core: u16,
 }
 
 impl<C> Armed<C> {
     /// Wraps a coroutine that has not started.
     #[inline]
     pub fn new(coroutine: C) -> Self {
-        Self { coroutine, waiting: Waiting { held: None, serial: 0 } }
+        Self { coroutine, waiting: Waiting { held: None, serial: 0, core: 0 } }
     }
 }
 
@@ -68,7 +71,7 @@ impl Waiting {
         }
         let foreign = waker::foreign(cx.waker());
         let begun = try_with_core(|core| {
-            self.serial = core.scheduler.serial;
+            (self.serial, self.core) = (core.scheduler.serial, core.seat.number());
             let waiter = core.scheduler.waiter(foreign);
             core.begin(wait, waiter)
         });
@@ -84,9 +87,10 @@ impl Waiting {
     fn claim(&mut self, mut held: Held, cx: &Context<'_>) -> Poll<Event> {
         let event = match self.serial {
             ANY_LOOP => Some(Event::Ready(0)),
-            _ => self
-                .on_loop(|core| core.claim(held))
-                .unwrap_or(Some(Event::Failed(Failure::OffLoop))),
+            _ => self.on_loop(|core| core.claim(held)).unwrap_or_else(|| {
+                self.abandon(held);
+                Some(Event::Failed(Failure::OffLoop))
+            }),
         };
         if let Some(event) = event {
             // Still `Some`: a finished coroutine must not be started again.
@@ -102,6 +106,12 @@ impl Waiting {
         Poll::Pending
     }
 
+    /// Has the loop withdraw a wait that has strayed from it, or it would never be quiescent.
+    #[cold]
+    fn abandon(&self, held: Held) {
+        Mailbox::of(self.core).abandon(self.serial, held);
+    }
+
     #[inline]
     fn on_loop<T>(&self, action: impl FnOnce(&mut Core) -> T) -> Option<T> {
         try_with_core(|core| (core.scheduler.serial == self.serial).then(|| action(core)))?
@@ -115,7 +125,7 @@ impl Drop for Waiting {
     #[inline]
     fn drop(&mut self) {
         if let Some(held) = self.held.filter(|_| self.serial != ANY_LOOP) {
-            self.on_loop(|core| core.withdraw(held));
+            self.on_loop(|core| core.withdraw(held)).unwrap_or_else(|| self.abandon(held));
         }
     }
 }

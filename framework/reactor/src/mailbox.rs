@@ -8,6 +8,7 @@ use anser_pool::Id;
 use crate::core::try_with_core;
 use crate::driver::Doorbell;
 use crate::socket::Guest;
+use crate::waiting::Held;
 
 /// A worker's place among those of its server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,11 +106,13 @@ struct Inbox {
 pub(crate) struct Mail {
     pub(crate) wakes: Vec<Id>,
     pub(crate) guests: Vec<Guest>,
+    /// Waits that were given up off their loop, each with that loop's serial.
+    pub(crate) abandoned: Vec<(u32, Held)>,
 }
 
 impl Inbox {
     const EMPTY: Self = Self {
-        mail: Mail { wakes: Vec::new(), guests: Vec::new() },
+        mail: Mail { wakes: Vec::new(), guests: Vec::new(), abandoned: Vec::new() },
         doorbell: None,
         asleep: false,
         hospitable: false,
@@ -153,6 +156,14 @@ impl Mailbox {
         Self::ring(inbox);
     }
 
+    pub(crate) fn abandon(&self, serial: u32, held: Held) {
+        let mut inbox = self.lock();
+        if inbox.doorbell.is_some() {
+            inbox.mail.abandoned.push((serial, held));
+            Self::ring(inbox);
+        }
+    }
+
     /// Sends the guest that `depart` makes, unless this core is full or stopping.
     pub(crate) fn admit(&self, depart: impl FnOnce() -> Guest) -> bool {
         let mut inbox = self.lock();
@@ -167,7 +178,8 @@ impl Mailbox {
     /// Asks for the doorbell from now on, unless there is mail already.
     pub(crate) fn try_sleep(&self) -> bool {
         let mut inbox = self.lock();
-        inbox.asleep = inbox.mail.wakes.is_empty() && inbox.mail.guests.is_empty();
+        let Mail { wakes, guests, abandoned } = &inbox.mail;
+        inbox.asleep = wakes.is_empty() && guests.is_empty() && abandoned.is_empty();
         inbox.asleep
     }
 

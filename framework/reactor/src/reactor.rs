@@ -216,6 +216,11 @@ impl Core {
     fn deliver(&mut self, mail: &mut Mail) {
         mail.wakes.drain(..).for_each(|task| self.scheduler.wake_id(task));
         mail.guests.drain(..).for_each(|guest| self.welcome(guest));
+        for (serial, held) in mail.abandoned.drain(..) {
+            if serial == self.scheduler.serial {
+                self.withdraw(held);
+            }
+        }
     }
 
     fn fire_timers(&mut self) {

@@ -2,7 +2,9 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::pin::Pin;
 use std::sync::mpsc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,6 +24,7 @@ on_both_drivers!(
     closed_connection_is_freed_although_its_peer_stays,
     second_receive_on_one_connection_is_refused,
     handler_learns_that_its_peer_has_gone,
+    waits_given_up_on_another_thread_are_withdrawn,
 );
 
 fn receives_that_time_out_lose_no_byte(driver: Driver) {
@@ -167,4 +170,25 @@ fn handler_learns_that_its_peer_has_gone(driver: Driver) {
     assert!(is_silent(&client));
     client.shutdown(Shutdown::Write).unwrap();
     assert_eq!(read_to_end(&client), b"kept meanwhile");
+}
+
+fn waits_given_up_on_another_thread_are_withdrawn(driver: Driver) {
+    fn poll<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+        Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+    }
+
+    let work = async {
+        let [mut dropped, mut polled] = [(); 2].map(|()| time::sleep(PATIENCE * 10).into_future());
+        assert!(poll(&mut dropped).is_pending() && poll(&mut polled).is_pending());
+        thread::spawn(move || {
+            // Time for the loop to fall asleep.
+            thread::sleep(millis(50));
+            drop(dropped);
+            matches!(poll(&mut polled), Poll::Ready(Err(_)))
+        })
+    };
+    // `block_on` returns only once nothing waits on its loop.
+    let runs = thread::spawn(move || anser::block_on_driver(driver, work).unwrap());
+    eventually("the loop is quiescent", || runs.is_finished());
+    assert!(runs.join().unwrap().join().unwrap());
 }
