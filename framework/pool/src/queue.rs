@@ -33,8 +33,10 @@ impl Deref for Segment {
 /// The pooled memory that it holds is linear in its length, however it is fed.
 #[derive(Default)]
 pub struct ByteQueue {
-    segments: VecDeque<Segment>,
     len: usize,
+    /// Apart from the rest, since most queues never hold more.
+    first: Option<Segment>,
+    rest: VecDeque<Segment>,
 }
 
 /// Below this size a copy is cheaper than one more piece for the kernel to walk.
@@ -56,22 +58,28 @@ impl ByteQueue {
 
     /// The pieces in order. None is empty.
     #[inline]
-    pub fn segments(&self) -> impl ExactSizeIterator<Item = &Segment> {
-        self.segments.iter()
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.first.iter().chain(&self.rest)
+    }
+
+    /// The piece, if there is exactly one.
+    #[inline]
+    pub fn only_segment(&self) -> Option<&Segment> {
+        self.first.as_ref().filter(|_| self.rest.is_empty())
     }
 
     /// Appends a copy of `bytes`.
     pub fn push_copy(&mut self, mut bytes: &[u8]) {
         self.len += bytes.len();
         let mut grown = 0;
-        if let Some(Segment::Pooled(last)) = self.segments.back_mut() {
+        if let Some(Segment::Pooled(last)) = self.rest.back_mut().or(self.first.as_mut()) {
             bytes = &bytes[last.append_in_place(bytes)..];
             grown = last.len() * 2;
         }
         for chunk in bytes.chunks(PACKED_MAX) {
             let mut buffer = Buffer::with_capacity(chunk.len().max(grown).min(PACKED_MAX));
             buffer.extend_from_slice(chunk);
-            self.segments.push_back(Segment::Pooled(buffer.freeze()));
+            self.push(Segment::Pooled(buffer.freeze()));
         }
     }
 
@@ -81,7 +89,7 @@ impl ByteQueue {
         let worth_holding = lease.len() >= ADOPTED_MIN.max(lease.footprint() / 4);
         if worth_holding || (self.is_empty() && !lease.is_empty()) {
             self.len += lease.len();
-            self.segments.push_back(Segment::Pooled(lease));
+            self.push(Segment::Pooled(lease));
         } else {
             self.push_copy(&lease);
         }
@@ -95,7 +103,7 @@ impl ByteQueue {
             return self.push_copy(bytes);
         }
         self.len += bytes.len();
-        self.segments.push_back(Segment::Shared(bytes.clone()));
+        self.push(Segment::Shared(bytes.clone()));
     }
 
     /// Removes the first `count` bytes. Panics if there are fewer.
@@ -104,17 +112,33 @@ impl ByteQueue {
     #[inline]
     pub fn advance(&mut self, mut count: usize, mut spent: impl FnMut(Bytes)) {
         self.len = self.len.checked_sub(count).expect("advanced past the end of the queue");
-        while let Some(segment) = self.segments.pop_front_if(|first| first.len() <= count) {
-            count -= segment.len();
-            if let Segment::Shared(bytes) = segment {
+        while let Some(first) = &mut self.first {
+            match first {
+                Segment::Pooled(lease) if count < lease.len() => return lease.advance(count),
+                Segment::Shared(bytes) if count < bytes.len() => return bytes.advance(count),
+                _ => count -= first.len(),
+            }
+            let next = if self.rest.is_empty() { None } else { self.pop_rest() };
+            if let Some(Segment::Shared(bytes)) = std::mem::replace(&mut self.first, next) {
                 spent(bytes);
             }
         }
-        match self.segments.front_mut() {
-            Some(Segment::Pooled(lease)) => lease.advance(count),
-            Some(Segment::Shared(bytes)) => bytes.advance(count),
-            None => self.segments.shrink_to(8),
+    }
+
+    #[inline]
+    fn push(&mut self, segment: Segment) {
+        match self.first {
+            None => self.first = Some(segment),
+            Some(_) => self.rest.push_back(segment),
         }
+    }
+
+    fn pop_rest(&mut self) -> Option<Segment> {
+        let segment = self.rest.pop_front();
+        if self.rest.is_empty() {
+            self.rest.shrink_to(8);
+        }
+        segment
     }
 }
 

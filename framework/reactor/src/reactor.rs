@@ -20,6 +20,7 @@ use crate::{Polled, Until, Wait};
 const CHAINED_RESUMES_MAX: usize = 256;
 /// A turn's cost must not grow with the count of timers that come due together.
 const TIMER_STEPS_MAX: usize = 1024;
+const CATCH_UP_WAITS_MAX: usize = 1024;
 const TRIM_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One core's loop. Dropping it drops its tasks and closes its sockets.
@@ -148,7 +149,14 @@ impl Reactor {
     pub(crate) fn collect(&mut self, core: &mut Core, until: Instant) -> io::Result<()> {
         core.driver.wait(core.now, until, &mut self.completions)?;
         core.now = core.host.now();
-        // Completions come before timers, so a late loop times out no punctual peer.
+        // All completions come before timers, so a late loop times out no punctual peer.
+        let timers_are_due = core.timers.next_due() <= core.now;
+        for _ in 0..CATCH_UP_WAITS_MAX {
+            if !(timers_are_due && core.driver.is_behind()) {
+                break;
+            }
+            core.driver.wait(core.now, Instant::ZERO, &mut self.completions)?;
+        }
         self.completions.drain(..).for_each(|completion| core.complete(completion));
         core.seat.mailbox().collect(&mut self.mail);
         core.deliver(&mut self.mail);

@@ -59,8 +59,8 @@ impl Core {
             }
             _ if self.scheduler.take_cancellation(false) => Event::Failed(Failure::Cancelled),
             Wait::Recv { conn, mode } => match self.begin_recv(conn, mode, waiter) {
-                Ok(slot) => return self.hold_input(slot, waiter),
-                Err(failure) => Event::Failed(failure),
+                Ok(slot) => return self.hold(Source::Input, slot, true),
+                Err(event) => event,
             },
             Wait::Flush { conn } => match self.begin_flush(conn, waiter) {
                 Ok(key) => return self.hold(Source::Operation, key, true),
@@ -95,7 +95,13 @@ impl Core {
     #[inline]
     pub(crate) fn claim(&mut self, held: Held) -> Option<Event> {
         let result = match held.source {
-            Source::Input => self.claim_input(held.index),
+            Source::Input => match self.claim_recv(held.index) {
+                Some((event, waiter)) => {
+                    self.let_go(held, waiter);
+                    return Some(event);
+                }
+                None => None,
+            },
             Source::Timer => self.timers.has_fired(held.index).then_some(Event::Ready(0)),
             Source::Operation => match self.operations.get(held.index).state {
                 State::Done(event) => Some(event),
@@ -132,9 +138,7 @@ impl Core {
     }
 
     /// Ends the wait, and leaves any bytes that it brought for the next one.
-    #[inline]
     pub(crate) fn withdraw(&mut self, held: Held) {
-        self.in_flight -= usize::from(held.counted);
         let waiter = match held.source {
             Source::Input => self.end_recv(held.index),
             Source::Timer => self.timers.remove(held.index).waiter(),
@@ -149,21 +153,13 @@ impl Core {
             Source::Drain => Waiter::from_bits(held.index),
             Source::Waker => return,
         };
-        self.scheduler.release(waiter);
+        self.let_go(held, waiter);
     }
 
     #[inline]
-    fn hold_input(&mut self, slot: u32, waiter: Waiter) -> Begun {
-        if self.input_is_ready(slot) {
-            if !self.scheduler.spend_budget() {
-                self.scheduler.wake_next_turn(waiter);
-            } else if let Some(event) = self.claim_input(slot) {
-                self.end_recv(slot);
-                self.scheduler.release(waiter);
-                return Begun::Met(event);
-            }
-        }
-        self.hold(Source::Input, slot, true)
+    fn let_go(&mut self, held: Held, waiter: Waiter) {
+        self.in_flight -= usize::from(held.counted);
+        self.scheduler.release(waiter);
     }
 
     /// Keeps `event` until the loop has turned.

@@ -20,8 +20,8 @@ use super::{
 use crate::time::Instant;
 
 const DOORBELL: Token = Token(usize::MAX);
-/// Bounds the buffers that one turn fills.
-const EVENTS_MAX: usize = 256;
+/// So few that a socket is still in the cache when its answer is sent.
+const EVENTS_MAX: usize = 64;
 
 pub(super) struct Epoll {
     poll: Poll,
@@ -196,15 +196,12 @@ impl Driver for Epoll {
 
     fn send(&mut self, target: Target, output: &ByteQueue) {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        let mut segments = output.segments();
         let sent = borrow(target.fd, |fd| {
-            if segments.len() == 1
-                && let Some(only) = segments.next()
-            {
+            if let Some(only) = output.only_segment() {
                 return net::send(fd, only, flags);
             }
             let mut slices = [IoSlice::new(&[]); SEND_SEGMENTS_MAX];
-            let pairs = slices.iter_mut().zip(segments);
+            let pairs = slices.iter_mut().zip(output.segments());
             let count = pairs.map(|(slice, segment)| *slice = IoSlice::new(segment)).count();
             net::sendmsg(fd, &slices[..count], &mut SendAncillaryBuffer::default(), flags)
         });
@@ -259,6 +256,10 @@ impl Driver for Epoll {
         }
         into.append(&mut self.done);
         Ok(())
+    }
+
+    fn is_behind(&mut self) -> bool {
+        self.skipped || !self.receivable.is_empty() || self.events.iter().count() == EVENTS_MAX
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {

@@ -124,7 +124,11 @@ pub(crate) trait Driver {
 
     /// Submits, and collects completions. With none to collect, it sleeps until there is
     /// one, the doorbell rings or the time is `until`. It may also return early.
+    /// A send that takes all it was offered need not end the sleep.
     fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()>;
+
+    /// Whether the last wait left completions for the next.
+    fn is_behind(&mut self) -> bool;
 
     fn doorbell(&self) -> Arc<dyn Doorbell>;
 }

@@ -306,6 +306,10 @@ impl Driver for SimulatedDriver {
         Ok(())
     }
 
+    fn is_behind(&mut self) -> bool {
+        false
+    }
+
     fn doorbell(&self) -> Arc<dyn Doorbell> {
         with_world(|world| world.rings.rings[self.ring].bell.clone())
     }

@@ -2,7 +2,8 @@
 
 use anser_pool::Lease;
 
-use super::{Flags, Phase, Policy, Sockets};
+use super::settle::Settling;
+use super::{Flags, Limits, Phase, Policy, Rules, Socket, Sockets};
 use crate::core::Core;
 use crate::driver::{LARGE_BUFFER_SIZE, RecvHint, SMALL_BUFFER_SIZE};
 use crate::link::Link;
@@ -28,70 +29,125 @@ impl Sockets {
         socket.deadline = deadline;
         socket.flags.remove(Flags::TIMED_OUT);
     }
+}
 
+impl Socket {
     /// What a receive would end with now.
     #[inline]
-    fn recv_outcome(&self, slot: u32) -> Option<Event> {
-        let socket = &self.slots[slot];
-        if let Some(traffic) = &socket.traffic {
+    fn recv_outcome(&self, rules: &[Rules]) -> Option<Event> {
+        let mut unconsumed = 0;
+        if let Some(traffic) = &self.traffic {
             if traffic.move_to.is_some() {
                 return None;
             }
             if traffic.unreported > 0 {
                 return Some(Event::Ready(traffic.unreported));
             }
+            unconsumed = traffic.input.len();
         }
-        let failure = if socket.phase > Phase::Open {
-            socket.unusable()
-        } else if socket.flags.contains(Flags::INPUT_ENDED) {
+        let ended = self.flags.intersects(Flags::INPUT_ENDED | Flags::TIMED_OUT);
+        if ended || unconsumed > 0 || self.phase > Phase::Open {
+            return self.recv_outcome_without_bytes(unconsumed, self.limits(rules));
+        }
+        None
+    }
+
+    #[cold]
+    fn recv_outcome_without_bytes(&self, unconsumed: usize, limits: &Limits) -> Option<Event> {
+        let failure = if self.phase > Phase::Open {
+            self.unusable()
+        } else if self.flags.contains(Flags::INPUT_ENDED) {
             // A send can take the kernel's report of a reset, and leave what looks like an end.
             // `EPIPE` means that the peer had finished first.
-            let reset = socket.failure().filter(|&failure| failure != Failure::Os(libc::EPIPE));
+            let reset = self.failure().filter(|&failure| failure != Failure::Os(libc::EPIPE));
             return Some(reset.map_or(Event::Ready(0), Event::Failed));
-        } else if socket.peek(|traffic| traffic.input.len() >= self.limits(socket).input_max.max(1))
-        {
+        } else if unconsumed >= limits.input_max.max(1) {
             Some(Failure::InputFull)
         } else {
-            socket.flags.contains(Flags::TIMED_OUT).then_some(Failure::TimedOut)
+            self.flags.contains(Flags::TIMED_OUT).then_some(Failure::TimedOut)
         };
         failure.map(Event::Failed)
+    }
+
+    /// Notes that a receive has been given its outcome, which the next must not repeat.
+    #[inline]
+    fn note_reported(&mut self) {
+        self.idle_since = Instant::NEVER;
+        self.flags.remove(Flags::TIMED_OUT);
+        if let Some(traffic) = &mut self.traffic {
+            traffic.unreported = 0;
+        }
+    }
+
+    #[inline]
+    fn take_reader(&mut self) -> Waiter {
+        Waiter::from_bits(self.reader.take().expect("a held receive is its socket's reader"))
+    }
+
+    /// Submits a receive, if one is wanted and none is in flight.
+    #[inline]
+    pub(super) fn settle_input(&mut self, turn: &mut Settling<'_>) {
+        if self.flags.intersects(Flags::RECEIVING | Flags::INPUT_ENDED | Flags::STARVED) {
+            return;
+        }
+        let wanted = match &self.traffic {
+            _ if self.phase == Phase::Closing => true,
+            None => self.reader.is_some(),
+            Some(traffic) => {
+                // A client that asks and never reads must not make its handler queue without end.
+                // Outbound connections are exempt, or two such ends could wait on each other.
+                let congested = traffic.output.len() > turn.limits.output_max
+                    && self.policy != Policy::OUTBOUND;
+                let awaited = (self.reader.is_some() && traffic.unreported == 0)
+                    || turn.operations.awaits(traffic.watchers, Condition::Closed);
+                let full = traffic.input.len() >= turn.limits.input_max.max(1);
+                awaited && !congested && !full && traffic.move_to.is_none()
+            }
+        };
+        if wanted {
+            let (bulk, emptied) =
+                (self.flags.contains(Flags::BULK), self.flags.contains(Flags::EMPTIED));
+            turn.driver.recv(self.target(turn.slot), RecvHint { bulk, emptied });
+            self.flags.insert(Flags::RECEIVING);
+        }
     }
 }
 
 impl Core {
-    /// Makes `waiter` the socket's reader, and returns the socket's slot.
+    /// Makes `waiter` the socket's reader and returns the socket's slot, or answers at once.
     #[inline]
     pub(crate) fn begin_recv(
         &mut self,
         conn: Conn,
         mode: RecvMode,
         waiter: Waiter,
-    ) -> Result<u32, Failure> {
-        let slot = self.sockets.find(conn).ok_or(Failure::Gone)?;
-        let socket = self.sockets.touch(slot);
+    ) -> Result<u32, Event> {
+        let slot = self.sockets.find(conn).ok_or(Event::Failed(Failure::Gone))?;
+        let socket = &mut self.sockets.slots[slot];
         if socket.reader.is_some() {
-            return Err(Failure::Contended);
+            return Err(Event::Failed(Failure::Contended));
+        }
+        socket.touch(slot, &mut self.sockets.touched);
+        if let Some(event) = socket.recv_outcome(&self.sockets.rules) {
+            if self.scheduler.has_budget() {
+                socket.note_reported();
+                return Err(event);
+            }
+            self.scheduler.wake_next_turn(waiter);
         }
         socket.reader = Link::to(waiter.to_bits());
         socket.flags.set(Flags::AT_REST, mode != RecvMode::Busy);
         Ok(slot)
     }
 
+    /// Ends the held receive, if it has an outcome.
     #[inline]
-    pub(crate) fn input_is_ready(&self, slot: u32) -> bool {
-        self.sockets.recv_outcome(slot).is_some()
-    }
-
-    /// Reports the receive's outcome, once.
-    #[inline]
-    pub(crate) fn claim_input(&mut self, slot: u32) -> Option<Event> {
-        let event = self.sockets.recv_outcome(slot)?;
+    pub(crate) fn claim_recv(&mut self, slot: u32) -> Option<(Event, Waiter)> {
         let socket = &mut self.sockets.slots[slot];
-        socket.idle_since = Instant::NEVER;
-        if let Some(traffic) = &mut socket.traffic {
-            traffic.unreported = 0;
-        }
-        Some(event)
+        let event = socket.recv_outcome(&self.sockets.rules)?;
+        socket.note_reported();
+        socket.touch(slot, &mut self.sockets.touched);
+        Some((event, socket.take_reader()))
     }
 
     pub(crate) fn replace_reader(&mut self, slot: u32, waiter: Waiter) -> Waiter {
@@ -101,14 +157,13 @@ impl Core {
     }
 
     /// A receive in flight stays so: what it brings is kept for the next reader.
-    #[inline]
     pub(crate) fn end_recv(&mut self, slot: u32) -> Waiter {
         let socket = self.sockets.touch(slot);
         socket.flags.remove(Flags::TIMED_OUT);
         if let Some(traffic) = &mut socket.traffic {
             traffic.move_to = None;
         }
-        Waiter::from_bits(socket.reader.take().expect("a held receive is its socket's reader"))
+        socket.take_reader()
     }
 
     #[inline]
@@ -118,76 +173,51 @@ impl Core {
         }
     }
 
-    /// Submits a receive, if one is wanted and none is in flight.
-    #[inline]
-    pub(super) fn settle_input(&mut self, slot: u32) {
-        let socket = &self.sockets.slots[slot];
-        if socket.flags.intersects(Flags::RECEIVING | Flags::INPUT_ENDED | Flags::STARVED) {
-            return;
-        }
-        let limits = self.sockets.limits(socket);
-        let wanted = match &socket.traffic {
-            _ if socket.phase == Phase::Closing => true,
-            None => socket.reader.is_some(),
-            Some(traffic) => {
-                // A client that asks and never reads must not make its handler queue without end.
-                // Outbound connections are exempt, or two such ends could wait on each other.
-                let congested =
-                    traffic.output.len() > limits.output_max && socket.policy != Policy::OUTBOUND;
-                let awaited = (socket.reader.is_some() && traffic.unreported == 0)
-                    || self.operations.awaits(traffic.watchers, Condition::Closed);
-                let full = traffic.input.len() >= limits.input_max.max(1);
-                awaited && !congested && !full && traffic.move_to.is_none()
-            }
-        };
-        if wanted {
-            let (bulk, emptied) =
-                (socket.flags.contains(Flags::BULK), socket.flags.contains(Flags::EMPTIED));
-            self.driver.recv(socket.target(slot), RecvHint { bulk, emptied });
-            self.sockets.slots[slot].flags.insert(Flags::RECEIVING);
-        }
-    }
-
     #[inline]
     pub(super) fn on_received(&mut self, slot: u32, bytes: Result<Lease, i32>, more: bool) {
-        let socket = self.sockets.touch(slot);
+        let socket = &mut self.sockets.slots[slot];
+        socket.touch(slot, &mut self.sockets.touched);
         if !more {
             socket.flags.remove(Flags::RECEIVING | Flags::CANCELLING);
         }
-        match bytes {
-            Ok(bytes) if !bytes.is_empty() => self.add_input(slot, bytes),
-            Ok(_) => self.end_input(slot),
-            Err(libc::ENOBUFS) => {
-                socket.flags.remove(Flags::EMPTIED);
-                socket.flags.insert(Flags::STARVED);
-                self.sockets.starved.push_back(slot);
-            }
-            Err(libc::ECANCELED | libc::EAGAIN | libc::EINTR) => {}
-            Err(code) => {
-                self.fail(slot, Failure::Os(code));
-                self.end_input(slot);
-            }
-        }
-    }
-
-    #[inline]
-    fn add_input(&mut self, slot: u32, bytes: Lease) {
-        let socket = &mut self.sockets.slots[slot];
-        let filled = [SMALL_BUFFER_SIZE, LARGE_BUFFER_SIZE].contains(&bytes.len());
+        let bytes = match bytes {
+            Ok(bytes) if !bytes.is_empty() => bytes,
+            other => return self.on_received_nothing(slot, other.err()),
+        };
+        let filled = bytes.len() == SMALL_BUFFER_SIZE || bytes.len() == LARGE_BUFFER_SIZE;
         socket.flags.set(Flags::BULK, bytes.len() >= SMALL_BUFFER_SIZE);
         socket.flags.set(Flags::EMPTIED, !filled);
         socket.idle_since = Instant::NEVER;
         if socket.phase > Phase::Open {
             return self.sockets.note_discarded_input(slot);
         }
-        let traffic = self.sockets.traffic(slot);
+        if let Some(reader) = socket.reader.get() {
+            self.scheduler.wake(Waiter::from_bits(reader));
+        }
+        let traffic = self.sockets.spare_traffic.lend(socket);
         traffic.unreported += bytes.len();
         if traffic.input.is_empty() {
             traffic.input = bytes;
         } else {
             traffic.input.extend_from_slice(&bytes);
         }
-        self.wake_reader(slot);
+    }
+
+    #[cold]
+    fn on_received_nothing(&mut self, slot: u32, error: Option<i32>) {
+        match error {
+            None => self.end_input(slot),
+            Some(libc::ENOBUFS) => {
+                let flags = &mut self.sockets.slots[slot].flags;
+                *flags = (*flags - Flags::EMPTIED) | Flags::STARVED;
+                self.sockets.starved.push_back(slot);
+            }
+            Some(libc::ECANCELED | libc::EAGAIN | libc::EINTR) => {}
+            Some(code) => {
+                self.fail(slot, Failure::Os(code));
+                self.end_input(slot);
+            }
+        }
     }
 
     fn end_input(&mut self, slot: u32) {

@@ -54,13 +54,7 @@ impl Core {
     }
 
     /// Takes a planned move a step further; true once the socket has left.
-    #[inline]
-    pub(super) fn settle_move(&mut self, slot: u32) -> bool {
-        let move_to = self.sockets.slots[slot].peek(|traffic| traffic.move_to);
-        move_to.is_some_and(|worker| self.try_move(slot, worker))
-    }
-
-    fn try_move(&mut self, slot: u32, worker: u16) -> bool {
+    pub(super) fn settle_move(&mut self, slot: u32, worker: u16) -> bool {
         let socket = &self.sockets.slots[slot];
         let task = socket.reader.get().expect("a move is planned by a receive");
         let (starved, handler) =
@@ -68,7 +62,7 @@ impl Core {
         let undisturbed =
             !handler.flags.contains(TaskFlags::CANCELLED) && !handler.watchers.is_some();
         if undisturbed && self.may_move(slot) {
-            if !self.cancel_in_flight(slot) || starved {
+            if !self.cancel_in_flight(slot) || starved || self.sockets.queued(slot) > 0 {
                 return false;
             }
             let target = self.seat.teammate(worker.into()).expect("checked when it was planned");
@@ -109,7 +103,7 @@ impl Core {
             input: traffic.input.to_vec(),
             unreported: traffic.unreported,
         };
-        self.sockets.recycle(traffic);
+        self.sockets.spare_traffic.reclaim(traffic);
         guest
     }
 

@@ -17,18 +17,19 @@ mod migration;
 mod output;
 mod settle;
 mod timeouts;
+mod traffic;
 
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anser_pool::{ByteQueue, Id, Lease, Slots};
+use anser_pool::{Id, Slots};
 use bitflags::bitflags;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::migration::Guest;
-use self::timeouts::Progress;
+use self::traffic::{SpareTraffic, Traffic};
 use crate::core::with_core;
 use crate::driver::{Host, Target};
 use crate::link::Link;
@@ -47,7 +48,7 @@ pub struct Limits {
     /// A receive fails while this many bytes of input are unconsumed. 1 MiB by default.
     pub input_max: usize,
     /// Past this many queued bytes `try_write` fails, and an accepted connection is not read
-    /// until its peer catches up. 4 MiB by default.
+    /// until its peer catches up. 256 KiB by default.
     pub output_max: usize,
 }
 
@@ -57,7 +58,7 @@ impl Default for Limits {
             idle_timeout: None,
             stall_timeout: Duration::from_secs(30),
             input_max: 1 << 20,
-            output_max: 4 << 20,
+            output_max: 256 << 10,
         }
     }
 }
@@ -95,9 +96,10 @@ pub(crate) struct Sockets {
     touched: Vec<u32>,
     /// Sockets whose receive found no buffer, in the order in which they try again.
     starved: VecDeque<u32>,
-    #[expect(clippy::vec_box, reason = "sockets take and return the boxes")]
-    spare_traffic: Vec<Box<Traffic>>,
+    spare_traffic: SpareTraffic,
     rules: Vec<Rules>,
+    /// Whether something waits for the end of a send that this turn submitted.
+    awaiting_send: bool,
 }
 
 /// All that an idle connection needs.
@@ -119,24 +121,6 @@ struct Socket {
 }
 
 const _: () = assert!(size_of::<Socket>() == 48);
-
-/// What a socket holds only while something is going on, borrowed from a pool.
-#[derive(Default)]
-struct Traffic {
-    input: Lease,
-    /// How many bytes have arrived that no receive has reported.
-    unreported: usize,
-    output: ByteQueue,
-    failure: Option<Failure>,
-    /// Pending flushes and watches, in the operation table.
-    watchers: Link,
-    progress: Option<Progress>,
-    /// What the kernel still held of the output when the idle timeout last came up.
-    unacknowledged: usize,
-    stall_timeout: Option<Duration>,
-    /// The worker that its handler is leaving for.
-    move_to: Option<u16>,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -179,6 +163,8 @@ bitflags! {
         /// That `Stream` lives, and may yet ask why the connection failed.
         const OWNED = 1 << 18;
         const GUEST = 1 << 19;
+        /// Nothing waits for the send in flight, so the socket was settled as if it were over.
+        const SENDING_QUIETLY = 1 << 20;
     }
 }
 
@@ -196,6 +182,19 @@ impl Socket {
             policy,
             phase,
         }
+    }
+
+    #[inline]
+    fn touch(&mut self, slot: u32, touched: &mut Vec<u32>) {
+        if !self.flags.contains(Flags::TOUCHED) {
+            self.flags.insert(Flags::TOUCHED);
+            touched.push(slot);
+        }
+    }
+
+    #[inline]
+    fn limits<'a>(&self, rules: &'a [Rules]) -> &'a Limits {
+        &rules[usize::from(self.policy.0)].limits
     }
 
     #[inline]
@@ -226,20 +225,6 @@ impl Socket {
     }
 }
 
-impl Traffic {
-    #[inline]
-    fn is_idle(&self) -> bool {
-        self.input.is_empty()
-            && self.output.is_empty()
-            && self.unreported + self.unacknowledged == 0
-            && !self.watchers.is_some()
-            && self.failure.is_none()
-            && self.progress.is_none()
-            && self.stall_timeout.is_none()
-            && self.move_to.is_none()
-    }
-}
-
 impl Sockets {
     pub(crate) fn new(core: u16) -> Self {
         Self {
@@ -248,14 +233,20 @@ impl Sockets {
             guest_ids: FxHashMap::default(),
             touched: Vec::new(),
             starved: VecDeque::new(),
-            spare_traffic: Vec::new(),
+            spare_traffic: SpareTraffic::default(),
             rules: vec![Rules { limits: Limits::default(), on_close: None }],
+            awaiting_send: false,
         }
     }
 
     #[inline]
     pub(crate) fn find(&self, conn: Conn) -> Option<u32> {
-        self.slots.find(conn.0).or_else(|| self.guests.get(&conn.0).copied())
+        self.slots.find(conn.0).or_else(|| self.find_guest(conn))
+    }
+
+    #[cold]
+    fn find_guest(&self, conn: Conn) -> Option<u32> {
+        self.guests.get(&conn.0).copied()
     }
 
     /// The descriptor of a socket that its owner has not closed.
@@ -273,10 +264,7 @@ impl Sockets {
     #[inline]
     fn touch(&mut self, slot: u32) -> &mut Socket {
         let socket = &mut self.slots[slot];
-        if !socket.flags.contains(Flags::TOUCHED) {
-            socket.flags.insert(Flags::TOUCHED);
-            self.touched.push(slot);
-        }
+        socket.touch(slot, &mut self.touched);
         socket
     }
 
@@ -289,13 +277,9 @@ impl Sockets {
     /// Touches the socket, and lends it a record for its traffic if it has none.
     #[inline]
     fn traffic(&mut self, slot: u32) -> &mut Traffic {
-        self.touch(slot);
-        self.slots[slot].traffic.get_or_insert_with(|| self.spare_traffic.pop().unwrap_or_default())
-    }
-
-    #[inline]
-    fn limits(&self, socket: &Socket) -> &Limits {
-        &self.rules[usize::from(socket.policy.0)].limits
+        let socket = &mut self.slots[slot];
+        socket.touch(slot, &mut self.touched);
+        self.spare_traffic.lend(socket)
     }
 
     fn remove(&mut self, slot: u32) -> Socket {
@@ -306,14 +290,8 @@ impl Sockets {
         socket
     }
 
-    /// Takes back a record whose output has been sent or discarded.
-    fn recycle(&mut self, mut traffic: Box<Traffic>) {
-        *traffic = Traffic { output: std::mem::take(&mut traffic.output), ..Traffic::default() };
-        self.spare_traffic.push(traffic);
-    }
-
     pub(crate) fn has_work(&self) -> bool {
-        !(self.touched.is_empty() && self.starved.is_empty())
+        self.awaiting_send || !(self.touched.is_empty() && self.starved.is_empty())
     }
 
     /// Whether no socket has output to send or is on its way to being closed.
@@ -325,7 +303,7 @@ impl Sockets {
 
     pub(crate) fn trim(&mut self) {
         self.slots.trim();
-        self.spare_traffic.truncate(1024);
+        self.spare_traffic.trim();
     }
 
     /// Closes every descriptor. A peer that misses output sees a reset, not a clean end.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anser_pool::ByteQueue;
 
-use super::{Flags, Phase, Sockets};
+use super::settle::Settling;
+use super::{Flags, Phase, Socket, Sockets};
 use crate::core::{Chore, Core, Discard};
-use crate::driver::Interest;
+use crate::driver::{Interest, LARGE_BUFFER_SIZE};
 use crate::operations::{Goal, State};
 use crate::task::Waiter;
 use crate::time::Instant;
@@ -25,7 +26,8 @@ impl Sockets {
             return Err(Failure::Os(libc::EPIPE));
         }
         socket.idle_since = Instant::NEVER;
-        Ok(&mut self.traffic(slot).output)
+        socket.touch(slot, &mut self.touched);
+        Ok(&mut self.spare_traffic.lend(socket).output)
     }
 
     #[inline]
@@ -34,7 +36,7 @@ impl Sockets {
     }
 
     pub(crate) fn output_max(&self, slot: u32) -> usize {
-        self.limits(&self.slots[slot]).output_max
+        self.slots[slot].limits(&self.rules).output_max
     }
 
     pub(crate) fn shut_down(&mut self, slot: u32) {
@@ -43,6 +45,44 @@ impl Sockets {
 
     pub(crate) fn set_stall_timeout(&mut self, slot: u32, timeout: Duration) {
         self.traffic(slot).stall_timeout = Some(timeout);
+    }
+}
+
+impl Socket {
+    /// Submits a send or a wait for room, or passes on a shutdown once all has been sent.
+    #[inline]
+    pub(super) fn settle_output(&mut self, turn: &mut Settling<'_>) {
+        if self.flags.intersects(Flags::SENDING | Flags::POLLING_WRITABLE) {
+            return self.flags.remove(Flags::SENDING_QUIETLY);
+        }
+        let target = self.target(turn.slot);
+        let Some(traffic) = self.traffic.as_deref().filter(|traffic| !traffic.output.is_empty())
+        else {
+            if self.flags & (Flags::SHUTDOWN_WANTED | Flags::SHUT_DOWN) == Flags::SHUTDOWN_WANTED {
+                turn.host.shut_output(self.fd);
+                self.flags.insert(Flags::SHUT_DOWN);
+            }
+            return;
+        };
+        if self.flags.contains(Flags::BLOCKED) {
+            turn.driver.poll(target, Interest::Writable);
+            return self.flags.insert(Flags::POLLING_WRITABLE);
+        }
+        turn.driver.send(target, &traffic.output);
+        // Most sends are a small answer after which the handler receives again. The loop can
+        // sleep through those, which saves a system call and a second look at the socket.
+        let quiet = traffic.is_plain()
+            && traffic.output.len() <= LARGE_BUFFER_SIZE.min(turn.limits.output_max)
+            && traffic.output.only_segment().is_some()
+            && self.phase == Phase::Open
+            && !self.flags.contains(Flags::SHUTDOWN_WANTED)
+            && !turn.winding_up;
+        self.flags.insert(if quiet {
+            Flags::SENDING | Flags::SENDING_QUIETLY
+        } else {
+            Flags::SENDING
+        });
+        *turn.awaiting_send |= !quiet;
     }
 }
 
@@ -62,38 +102,21 @@ impl Core {
         }
     }
 
-    /// Submits a send or a wait for room, or passes on a shutdown once all has been sent.
-    #[inline]
-    pub(super) fn settle_output(&mut self, slot: u32) {
-        let socket = &mut self.sockets.slots[slot];
-        if socket.flags.intersects(Flags::SENDING | Flags::POLLING_WRITABLE) {
-            return;
-        }
-        let target = socket.target(slot);
-        match socket.traffic.as_deref().filter(|traffic| !traffic.output.is_empty()) {
-            Some(traffic) if traffic.failure.is_some() => self.discard_output(slot),
-            Some(_) if socket.flags.contains(Flags::BLOCKED) => {
-                self.driver.poll(target, Interest::Writable);
-                socket.flags.insert(Flags::POLLING_WRITABLE);
-            }
-            Some(traffic) => {
-                self.driver.send(target, &traffic.output);
-                socket.flags.insert(Flags::SENDING);
-            }
-            None if socket.flags & (Flags::SHUTDOWN_WANTED | Flags::SHUT_DOWN)
-                == Flags::SHUTDOWN_WANTED =>
-            {
-                self.host.shut_output(socket.fd);
-                socket.flags.insert(Flags::SHUT_DOWN);
-            }
-            None => {}
-        }
-    }
-
     #[inline]
     pub(super) fn on_sent(&mut self, slot: u32, result: Result<usize, i32>) {
-        let socket = self.sockets.touch(slot);
-        socket.flags.remove(Flags::SENDING);
+        let socket = &mut self.sockets.slots[slot];
+        let quiet = socket.flags.contains(Flags::SENDING_QUIETLY);
+        socket.flags.remove(Flags::SENDING | Flags::SENDING_QUIETLY);
+        if quiet
+            && let Some(traffic) = &mut socket.traffic
+            && traffic.is_plain()
+            && result == Ok(traffic.output.len())
+        {
+            advance(&mut traffic.output, usize::MAX, &mut self.scheduler.chores);
+            return self.sockets.spare_traffic.reclaim_if_idle(socket);
+        }
+        socket.idle_since = Instant::NEVER;
+        socket.touch(slot, &mut self.sockets.touched);
         let count = match result {
             Ok(count) => count,
             Err(libc::EAGAIN | libc::EINTR | libc::ENOBUFS | libc::ENOMEM) => {
@@ -105,8 +128,8 @@ impl Core {
             }
             Err(code) => return self.fail(slot, Failure::Os(code)),
         };
-        self.advance_output(slot, count);
-        let traffic = self.sockets.traffic(slot);
+        let traffic = self.sockets.spare_traffic.lend(socket);
+        advance(&mut traffic.output, count, &mut self.scheduler.chores);
         traffic.progress = None;
         self.operations.complete(&mut traffic.watchers, &mut self.scheduler, |state| {
             let State::OnSocket(_, Goal::Flush { size, left }) = state else { return None };
@@ -117,17 +140,16 @@ impl Core {
 
     /// Only while no send is in flight, since a driver must not hold the last reference.
     pub(super) fn discard_output(&mut self, slot: u32) {
-        let queued = self.sockets.queued(slot);
-        if queued > 0 {
-            self.advance_output(slot, queued);
-            self.sockets.traffic(slot).progress = None;
+        if self.sockets.queued(slot) > 0 {
+            let traffic = self.sockets.traffic(slot);
+            advance(&mut traffic.output, usize::MAX, &mut self.scheduler.chores);
+            traffic.progress = None;
         }
     }
+}
 
-    #[inline]
-    fn advance_output(&mut self, slot: u32, count: usize) {
-        let chores = &mut self.scheduler.chores;
-        let output = &mut self.sockets.traffic(slot).output;
-        output.advance(count, |bytes| chores.push(Chore::Discard(Discard::Bytes(bytes))));
-    }
+#[inline]
+fn advance(output: &mut ByteQueue, count: usize, chores: &mut Vec<Chore>) {
+    let discard = |bytes| chores.push(Chore::Discard(Discard::Bytes(bytes)));
+    output.advance(count.min(output.len()), discard);
 }

@@ -1,12 +1,30 @@
 //! Where sockets meet the driver: completions come in, and operations go out.
 
-use super::{Flags, Phase};
+use super::{Flags, Limits, Phase, Socket};
 use crate::Condition;
-use crate::core::Core;
-use crate::driver::{Completion, Interest, Outcome};
+use crate::core::{Alarm, Core};
+use crate::driver::{Completion, Driver, Host, Interest, Outcome};
+use crate::operations::Operations;
+use crate::time::Instant;
+use crate::timers::Timers;
 
 /// If all starved sockets tried again in each turn, a crowd would cost its square.
 const RETRIES_MAX: usize = 64;
+
+/// The parts of the core that a socket needs to settle.
+pub(super) struct Settling<'a> {
+    pub(super) slot: u32,
+    pub(super) limits: &'a Limits,
+    pub(super) driver: &'a mut dyn Driver,
+    pub(super) host: &'a dyn Host,
+    pub(super) timers: &'a mut Timers<Alarm>,
+    pub(super) operations: &'a Operations,
+    pub(super) awaiting_send: &'a mut bool,
+    pub(super) now: Instant,
+    pub(super) drain_began: Option<Instant>,
+    /// Whether the loop waits to be quiescent, and so for every send.
+    pub(super) winding_up: bool,
+}
 
 impl Core {
     #[inline]
@@ -37,6 +55,7 @@ impl Core {
     /// Brings what is in flight in line with the records that this turn has touched.
     pub(crate) fn settle_sockets(&mut self) {
         let sockets = &mut self.sockets;
+        sockets.awaiting_send = false;
         for _ in 0..RETRIES_MAX {
             let Some(slot) = sockets.starved.pop_front() else { break };
             sockets.touch(slot).flags.remove(Flags::STARVED);
@@ -50,6 +69,37 @@ impl Core {
 
     #[inline]
     fn settle(&mut self, slot: u32) {
+        let socket = &self.sockets.slots[slot];
+        let plain = socket.phase == Phase::Open
+            && !socket.peek(|traffic| traffic.failure.is_some() || traffic.move_to.is_some());
+        if !plain && !self.settle_transition(slot) {
+            return;
+        }
+        let socket = &mut self.sockets.slots[slot];
+        let turn = &mut Settling {
+            slot,
+            limits: socket.limits(&self.sockets.rules),
+            driver: &mut *self.driver,
+            host: &*self.host,
+            timers: &mut self.timers,
+            operations: &self.operations,
+            awaiting_send: &mut self.sockets.awaiting_send,
+            now: self.now,
+            drain_began: self.drain_began,
+            winding_up: self.awaiting_quiescence.is_some(),
+        };
+        socket.settle_output(turn);
+        socket.settle_input(turn);
+        socket.settle_readiness(turn);
+        socket.settle_timer(turn);
+        socket.flags.remove(Flags::TOUCHED);
+        self.sockets.spare_traffic.reclaim_if_idle(socket);
+    }
+
+    /// Moves on a socket that is connecting, failing, leaving or closing. Returns whether it
+    /// still sends and receives here.
+    #[cold]
+    fn settle_transition(&mut self, slot: u32) -> bool {
         if self.sockets.slots[slot].phase == Phase::Closing {
             self.settle_closing(slot);
         }
@@ -60,45 +110,38 @@ impl Core {
                 self.driver.poll(socket.target(slot), Interest::Writable);
             }
             Phase::Open | Phase::Closing => {
-                self.settle_output(slot);
-                if self.settle_move(slot) {
-                    return;
+                let move_to = socket.peek(|traffic| traffic.move_to);
+                if socket.failure().is_some() && !socket.flags.contains(Flags::SENDING) {
+                    self.discard_output(slot);
                 }
-                self.settle_input(slot);
-                self.settle_readiness(slot);
-                self.settle_timer(slot);
+                return !move_to.is_some_and(|worker| self.settle_move(slot, worker));
             }
             Phase::Ending => self.settle_ending(slot),
             Phase::Connecting | Phase::Closed => {}
         }
-        self.put_away(slot);
-    }
-
-    #[inline]
-    fn settle_readiness(&mut self, slot: u32) {
-        let socket = &mut self.sockets.slots[slot];
-        if !socket.flags.contains(Flags::POLLING_READABLE)
-            && self.operations.awaits(socket.peek(|traffic| traffic.watchers), Condition::Readable)
-        {
-            socket.flags.insert(Flags::POLLING_READABLE);
-            self.driver.poll(socket.target(slot), Interest::Readable);
-        }
-    }
-
-    /// Returns what the socket no longer needs: its traffic record, or at last its slot.
-    #[inline]
-    fn put_away(&mut self, slot: u32) {
         let socket = &mut self.sockets.slots[slot];
         socket.flags.remove(Flags::TOUCHED);
         let referred_to = socket.tasks > 0
             || socket.reader.is_some()
             || socket.flags.intersects(Flags::STARVED | Flags::OWNED);
-        if socket.phase == Phase::Closed && !referred_to {
-            if let Some(traffic) = self.sockets.remove(slot).traffic {
-                self.sockets.recycle(traffic);
-            }
-        } else if let Some(traffic) = socket.traffic.take_if(|traffic| traffic.is_idle()) {
-            self.sockets.spare_traffic.push(traffic);
+        if socket.phase == Phase::Closed
+            && !referred_to
+            && let Some(traffic) = self.sockets.remove(slot).traffic
+        {
+            self.sockets.spare_traffic.reclaim(traffic);
+        }
+        false
+    }
+}
+
+impl Socket {
+    #[inline]
+    fn settle_readiness(&mut self, turn: &mut Settling<'_>) {
+        if turn.operations.awaits(self.peek(|traffic| traffic.watchers), Condition::Readable)
+            && !self.flags.contains(Flags::POLLING_READABLE)
+        {
+            self.flags.insert(Flags::POLLING_READABLE);
+            turn.driver.poll(self.target(turn.slot), Interest::Readable);
         }
     }
 }

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use super::{Flags, Phase, Socket, Sockets};
+use super::settle::Settling;
+use super::{Flags, Limits, Phase, Socket, Sockets};
 use crate::Failure;
 use crate::core::{Alarm, Core};
 use crate::link::Link;
@@ -40,7 +41,48 @@ impl Sockets {
 
     fn stall_timeout(&self, slot: u32) -> Duration {
         let socket = &self.slots[slot];
-        socket.peek(|traffic| traffic.stall_timeout).unwrap_or(self.limits(socket).stall_timeout)
+        socket
+            .peek(|traffic| traffic.stall_timeout)
+            .unwrap_or(socket.limits(&self.rules).stall_timeout)
+    }
+}
+
+impl Socket {
+    /// Starts the idle clock if the socket idles, and sees that its timer is not late.
+    #[inline]
+    pub(super) fn settle_timer(&mut self, turn: &mut Settling<'_>) {
+        if self.reader.is_some()
+            && self.idle_since == Instant::NEVER
+            && (self.flags.contains(Flags::SENDING_QUIETLY) || self.queued() == 0)
+        {
+            self.idle_since = turn.now;
+        }
+        let check_due = self.peek(|traffic| traffic.progress.map(|progress| progress.check_due));
+        let due =
+            self.recv_due(turn.limits, turn.drain_began).min(check_due.unwrap_or(Instant::NEVER));
+        match self.timer.get() {
+            _ if due == Instant::NEVER => {}
+            Some(key) => turn.timers.hasten(key, due),
+            None => self.timer = Link::to(turn.timers.insert(due, Alarm::Socket(turn.slot))),
+        }
+    }
+
+    /// When the waiting receive times out.
+    #[inline]
+    fn recv_due(&self, limits: &Limits, drain_began: Option<Instant>) -> Instant {
+        if !self.reader.is_some() || self.flags.contains(Flags::TIMED_OUT) {
+            return Instant::NEVER;
+        }
+        let due = match limits.idle_timeout {
+            Some(timeout) if self.deadline == Instant::NEVER => self.idle_since + timeout,
+            _ => self.deadline,
+        };
+        match drain_began {
+            Some(began) if self.flags.contains(Flags::AT_REST) => {
+                due.min(began.max(self.idle_since) + DRAIN_GRACE)
+            }
+            _ => due,
+        }
     }
 }
 
@@ -73,48 +115,6 @@ impl Core {
         }
     }
 
-    /// Starts the idle clock if the socket idles, and sees that its timer is not late.
-    #[inline]
-    pub(super) fn settle_timer(&mut self, slot: u32) {
-        let socket = &mut self.sockets.slots[slot];
-        if socket.reader.is_some() && socket.idle_since == Instant::NEVER && socket.queued() == 0 {
-            socket.idle_since = self.now;
-        }
-        let socket = &self.sockets.slots[slot];
-        let check_due = socket.peek(|traffic| traffic.progress.map(|progress| progress.check_due));
-        let due = self.recv_due(socket).min(check_due.unwrap_or(Instant::NEVER));
-        if due != Instant::NEVER {
-            self.set_timer(slot, due);
-        }
-    }
-
-    #[inline]
-    fn set_timer(&mut self, slot: u32, due: Instant) {
-        let timer = &mut self.sockets.slots[slot].timer;
-        match timer.get() {
-            Some(key) => self.timers.hasten(key, due),
-            None => *timer = Link::to(self.timers.insert(due, Alarm::Socket(slot))),
-        }
-    }
-
-    /// When the waiting receive times out.
-    #[inline]
-    fn recv_due(&self, socket: &Socket) -> Instant {
-        if !socket.reader.is_some() || socket.flags.contains(Flags::TIMED_OUT) {
-            return Instant::NEVER;
-        }
-        let due = match self.sockets.limits(socket).idle_timeout {
-            Some(timeout) if socket.deadline == Instant::NEVER => socket.idle_since + timeout,
-            _ => socket.deadline,
-        };
-        match self.drain_began {
-            Some(began) if socket.flags.contains(Flags::AT_REST) => {
-                due.min(began.max(socket.idle_since) + DRAIN_GRACE)
-            }
-            _ => due,
-        }
-    }
-
     /// Acts on whatever has come due when the socket's timer fires.
     pub(crate) fn check_timeouts(&mut self, slot: u32) {
         let socket = self.sockets.touch(slot);
@@ -122,7 +122,8 @@ impl Core {
         if socket.phase >= Phase::Ending {
             return;
         }
-        if self.recv_due(&self.sockets.slots[slot]) <= self.now {
+        let socket = &self.sockets.slots[slot];
+        if socket.recv_due(socket.limits(&self.sockets.rules), self.drain_began) <= self.now {
             self.check_recv(slot);
         }
         let progress = self.sockets.slots[slot].peek(|traffic| traffic.progress);

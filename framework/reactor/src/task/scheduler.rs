@@ -155,8 +155,13 @@ impl Scheduler {
     #[inline]
     pub(crate) fn release(&mut self, waiter: Waiter) {
         if let Some(key) = waiter.foreign_key() {
-            self.chores.push(Chore::Discard(Discard::Waker(self.foreign.remove(key))));
+            self.release_foreign(key);
         }
+    }
+
+    #[cold]
+    fn release_foreign(&mut self, key: usize) {
+        self.chores.push(Chore::Discard(Discard::Waker(self.foreign.remove(key))));
     }
 
     #[inline]
@@ -219,6 +224,11 @@ impl Scheduler {
         self.running.foreground
     }
 
+    #[inline]
+    pub(crate) fn has_budget(&self) -> bool {
+        self.running.budget > 0
+    }
+
     /// Counts a wait that was met at once; false if the running task must give way.
     #[inline]
     pub(crate) fn spend_budget(&mut self) -> bool {
@@ -260,6 +270,7 @@ impl Scheduler {
 
     /// A waker is anyone's code, so even cloning it must wait. It is moved out instead,
     /// which is enough: whoever is woken polls again, and that stores a new one.
+    #[cold]
     fn wake_foreign(&mut self, key: usize) {
         let waker = std::mem::replace(&mut self.foreign[key], Waker::noop().clone());
         self.chores.push(Chore::Wake(waker));

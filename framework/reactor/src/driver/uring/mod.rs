@@ -1,6 +1,7 @@
 //! The io_uring driver: one system call a turn submits, waits and reaps.
 
 mod buffers;
+mod files;
 mod sends;
 mod setup;
 
@@ -16,6 +17,7 @@ use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustix::event::EventfdFlags;
 
 use self::buffers::{BufferRing, GROUP_SHIFT};
+use self::files::Files;
 use self::sends::Sends;
 use super::{
     Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, QueueSizes, RECV_TOTAL_MAX,
@@ -25,17 +27,18 @@ use crate::time::Instant;
 
 /// `IORING_RECVSEND_POLL_FIRST`, which the crate does not export.
 const POLL_FIRST: u16 = 1;
-/// A turn stops gathering completions here, so that its buffers are still in the cache.
-const BATCH_MAX: usize = 128;
 
 pub(super) struct Uring {
     ring: IoUring,
     /// What did not fit in the submission queue, in order.
     backlog: VecDeque<squeue::Entry>,
-    /// Operations whose last completion is yet to come. Cancels are not counted.
+    /// Operations whose last completion is yet to come. Sends and cancels are not counted.
     in_flight: usize,
     /// Leaked if the kernel cannot be shown to have finished with it.
     memory: ManuallyDrop<Memory>,
+    /// Whether the kernel, short of memory, left entries of the last wait in the queue.
+    cut_short: bool,
+    files: Files,
     doorbell: Arc<EventFd>,
     enter_flags: EnterFlags,
     /// Whether a multishot receive can be told when to stop, as from Linux 6.17.
@@ -102,6 +105,8 @@ impl Uring {
             backlog: VecDeque::new(),
             in_flight: 0,
             memory: ManuallyDrop::new(memory),
+            cut_short: false,
+            files: Files::default(),
             doorbell,
             enter_flags,
             bounded_multishot: true,
@@ -111,6 +116,10 @@ impl Uring {
             unsafe { buffers.register(&uring.ring.submitter()) }?;
         }
         uring.probe_bounded_multishot()?;
+        // No probe tells whether direct descriptors are sound, but this later feature implies it.
+        if uring.bounded_multishot {
+            uring.files = Files::register(&uring.ring);
+        }
         uring.listen_for_doorbell();
         Ok(uring)
     }
@@ -198,7 +207,7 @@ impl Uring {
             let (kind, slot, key) = Token(entry.user_data()).parts();
             let more = cqueue::more(entry.flags());
             let result = usize::try_from(entry.result()).map_err(|_| -entry.result());
-            self.in_flight -= usize::from(!more && kind != Token::CANCEL);
+            self.in_flight -= usize::from(!more && !matches!(kind, Token::SEND | Token::CANCEL));
             let outcome = match kind {
                 Token::RECV => {
                     let lease = cqueue::buffer_select(entry.flags()).map_or(Lease::new(), |id| {
@@ -209,8 +218,8 @@ impl Uring {
                     Outcome::Received { bytes: result.map(|_| lease), more }
                 }
                 Token::SEND => {
-                    self.memory.sends.finish(key);
-                    Outcome::Sent(result)
+                    self.memory.sends.fell_short(key, result);
+                    continue;
                 }
                 Token::READABLE => Outcome::Polled(Interest::Readable),
                 Token::WRITABLE => Outcome::Polled(Interest::Writable),
@@ -231,7 +240,7 @@ impl Uring {
     fn quiesce(&mut self) -> io::Result<()> {
         let mut discarded = Vec::new();
         for _ in 0..1000 + self.backlog.len() + self.in_flight {
-            if self.in_flight == 0 {
+            if self.in_flight == 0 && self.memory.sends.is_empty() {
                 return Ok(());
             }
             // Again each time, since a cancel misses an operation that is between two tries.
@@ -262,9 +271,13 @@ impl Driver for Uring {
 
     #[inline]
     fn send(&mut self, target: Target, output: &ByteQueue) {
-        let (entry, key) = self.memory.sends.prepare(target.fd, output);
-        // SAFETY: `sends` holds all that the entry points at, until `reap` sees it complete.
-        unsafe { self.submit(entry, Token::new(Token::SEND, target.slot, key)) };
+        let (fd, flags) = match self.files.is_direct(&self.ring, target) {
+            true => (Fd(target.slot as i32), squeue::Flags::FIXED_FILE),
+            false => (Fd(target.fd), squeue::Flags::empty()),
+        };
+        let (entry, key) = self.memory.sends.prepare(target.slot, fd, output);
+        // SAFETY: `sends` holds all that the entry points at, until `wait` has seen it through.
+        unsafe { self.push(entry.flags(flags).user_data(Token::new(Token::SEND, 0, key).0)) };
     }
 
     fn poll(&mut self, target: Target, interest: Interest) {
@@ -286,36 +299,37 @@ impl Driver for Uring {
         self.cancel_token(Token::new(kind, target.slot, 0));
     }
 
-    fn release(&mut self, _: Target, _: bool) {}
+    fn release(&mut self, target: Target, _: bool) {
+        self.files.release(&self.ring, target.slot);
+    }
 
     fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()> {
-        self.memory.buffers.iter_mut().for_each(BufferRing::refill);
-        // Unloading reaps, and may take a ring of the doorbell, which leaves no completion.
-        let may_sleep = self.backlog.is_empty() && into.is_empty();
-        while !self.backlog.is_empty() {
-            let waiting = self.backlog.len();
-            self.enter(now, Instant::ZERO)?;
+        // Each pass reaps, and may take a ring of the doorbell, so only a lone pass may sleep.
+        let behind = std::mem::take(&mut self.cut_short) || !self.backlog.is_empty();
+        let mut until = if behind { Instant::ZERO } else { until };
+        loop {
+            self.memory.buffers.iter_mut().for_each(BufferRing::refill);
+            self.enter(now, std::mem::replace(&mut until, Instant::ZERO))?;
             self.reap(into);
-            self.unload_backlog();
-            if self.backlog.len() >= waiting {
+            let queue = self.ring.submission();
+            let (submitted, overflowed) = (queue.is_empty(), queue.cq_overflow());
+            drop(queue);
+            if !submitted {
+                self.cut_short = true;
                 return Ok(());
             }
-        }
-        self.enter(now, if may_sleep { until } else { Instant::ZERO })?;
-        self.reap(into);
-        // From Linux 6.13 a call runs only about 20 deferred completions.
-        let limit = into.len() + BATCH_MAX;
-        for _ in 0..BATCH_MAX {
-            let queue = self.ring.submission();
-            if into.len() >= limit || !(queue.taskrun() || queue.cq_overflow()) {
-                break;
+            if self.backlog.is_empty() && !overflowed {
+                // SAFETY: No entry is left to submit, and no completion of one to reap.
+                unsafe { self.memory.sends.finish(into) };
+                return Ok(());
             }
-            drop(queue);
-            self.memory.buffers.iter_mut().for_each(BufferRing::refill);
-            self.enter(now, Instant::ZERO)?;
-            self.reap(into);
+            self.unload_backlog();
         }
-        Ok(())
+    }
+
+    /// From Linux 6.13 a call runs only about 20 deferred completions.
+    fn is_behind(&mut self) -> bool {
+        self.ring.submission().taskrun()
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
@@ -325,7 +339,9 @@ impl Driver for Uring {
 
 impl Drop for Uring {
     fn drop(&mut self) {
-        if self.quiesce().is_ok() {
+        let quiet = self.quiesce().is_ok();
+        self.files.release_all(&self.ring);
+        if quiet {
             // SAFETY: No operation is in flight, and none can start: this is the last use.
             unsafe { ManuallyDrop::drop(&mut self.memory) };
         }

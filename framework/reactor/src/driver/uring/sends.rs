@@ -1,78 +1,102 @@
-//! The memory of sends in flight, kept alive and in place until each completes.
-
-use std::os::fd::RawFd;
+//! This turn's sends, and the memory that the kernel reads for them.
+//!
+//! A send never waits, so it is over once the kernel has taken its entry. Only one that
+//! falls short posts a completion; silence means that all was sent.
 
 use anser_pool::{ByteQueue, Segment};
 use io_uring::types::Fd;
 use io_uring::{opcode, squeue};
-use slab::Slab;
 
-use crate::driver::SEND_SEGMENTS_MAX;
+use crate::driver::{Completion, Outcome, SEND_SEGMENTS_MAX};
 
 #[derive(Default)]
 pub(super) struct Sends {
-    in_flight: Slab<Send>,
+    /// A send's key is its place here.
+    results: Vec<(u32, Result<usize, i32>)>,
+    /// Clones that keep the bytes alive and in place.
+    segments: Vec<Segment>,
+    /// For sends of several pieces; the first `gathered_count` are in use.
     #[expect(clippy::vec_box, reason = "the kernel holds their addresses")]
-    spare: Vec<Box<Gathered>>,
-}
-
-enum Send {
-    Single { _bytes: Segment },
-    Gathered(Box<Gathered>),
+    gathered: Vec<Box<Gathered>>,
+    gathered_count: usize,
 }
 
 struct Gathered {
     header: libc::msghdr,
     vectors: Vec<libc::iovec>,
-    segments: Vec<Segment>,
 }
 
-/// A send that cannot go on fails at once, so none is ever left to a kernel worker thread.
-const FLAGS: i32 = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
-/// Far more than a socket takes at once, and it keeps lengths within 32 bits.
-const SEGMENT_SIZE_MAX: usize = 1 << 30;
+/// `MSG_DONTWAIT` ends a send while it is submitted. `MSG_WAITALL` makes a short one a
+/// failure, whose completion is not skipped and carries the count.
+const FLAGS: i32 = libc::MSG_DONTWAIT | libc::MSG_WAITALL | libc::MSG_NOSIGNAL;
+/// More than a socket takes at once, and it keeps a send's length within 31 bits.
+const SEGMENT_SIZE_MAX: usize = 16 << 20;
 
 impl Sends {
-    /// The entry that sends the front of `output`, and the key that ends its hold on it.
+    /// The entry that sends the front of `output`, and the send's key.
     #[inline]
-    pub(super) fn prepare(&mut self, fd: RawFd, output: &ByteQueue) -> (squeue::Entry, u32) {
-        let mut segments = output.segments();
-        let (entry, send) = if segments.len() == 1
-            && let Some(only) = segments.next()
-        {
-            let len = only.len().min(SEGMENT_SIZE_MAX) as u32;
-            let entry = opcode::Send::new(Fd(fd), only.as_ptr(), len).flags(FLAGS).build();
-            (entry, Send::Single { _bytes: only.clone() })
-        } else {
-            let mut gathered = self.spare.pop().unwrap_or_else(Gathered::empty);
-            gathered.segments.extend(segments.take(SEND_SEGMENTS_MAX).cloned());
-            gathered.vectors.extend(gathered.segments.iter().map(|segment| libc::iovec {
-                iov_base: segment.as_ptr().cast_mut().cast(),
-                iov_len: segment.len(),
-            }));
-            gathered.header.msg_iov = gathered.vectors.as_mut_ptr();
-            gathered.header.msg_iovlen = gathered.vectors.len() as _;
-            let entry = opcode::SendMsg::new(Fd(fd), &gathered.header).flags(FLAGS as u32).build();
-            (entry, Send::Gathered(gathered))
+    pub(super) fn prepare(
+        &mut self,
+        slot: u32,
+        fd: Fd,
+        output: &ByteQueue,
+    ) -> (squeue::Entry, u32) {
+        let (entry, size) = match output.only_segment() {
+            Some(only) => {
+                self.segments.push(only.clone());
+                let size = only.len().min(SEGMENT_SIZE_MAX);
+                (opcode::Send::new(fd, only.as_ptr(), size as u32).flags(FLAGS).build(), size)
+            }
+            None => self.gather(fd, output),
         };
-        (entry, self.in_flight.insert(send) as u32)
+        self.results.push((slot, Ok(size)));
+        (entry.flags(squeue::Flags::SKIP_SUCCESS), self.results.len() as u32 - 1)
     }
 
-    /// The output queue still holds these bytes too, so this drops nobody's last reference.
-    #[inline]
-    pub(super) fn finish(&mut self, key: u32) {
-        if let Send::Gathered(mut gathered) = self.in_flight.remove(key as usize) {
-            gathered.vectors.clear();
-            gathered.segments.clear();
-            self.spare.push(gathered);
+    fn gather(&mut self, fd: Fd, output: &ByteQueue) -> (squeue::Entry, usize) {
+        if self.gathered_count == self.gathered.len() {
+            // SAFETY: All zeros are a valid `msghdr`.
+            let header = unsafe { std::mem::zeroed() };
+            self.gathered.push(Box::new(Gathered { header, vectors: Vec::new() }));
         }
+        let Gathered { header, vectors } = &mut *self.gathered[self.gathered_count];
+        self.gathered_count += 1;
+        vectors.clear();
+        for segment in output.segments().take(SEND_SEGMENTS_MAX) {
+            self.segments.push(segment.clone());
+            let size = segment.len().min(SEGMENT_SIZE_MAX);
+            vectors
+                .push(libc::iovec { iov_base: segment.as_ptr().cast_mut().cast(), iov_len: size });
+            if size < segment.len() {
+                break;
+            }
+        }
+        (header.msg_iov, header.msg_iovlen) = (vectors.as_mut_ptr(), vectors.len() as _);
+        let size = vectors.iter().map(|vector| vector.iov_len).sum();
+        (opcode::SendMsg::new(fd, header).flags(FLAGS as u32).build(), size)
     }
-}
 
-impl Gathered {
-    fn empty() -> Box<Self> {
-        // SAFETY: All zeros are a valid `msghdr`.
-        let header = unsafe { std::mem::zeroed() };
-        Box::new(Self { header, vectors: Vec::new(), segments: Vec::new() })
+    pub(super) fn fell_short(&mut self, key: u32, result: Result<usize, i32>) {
+        self.results[key as usize].1 = result;
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.results.is_empty()
+    }
+
+    /// Reports all sends and lets go of their bytes. The output queues still hold those, so
+    /// this drops nobody's last reference.
+    ///
+    /// # Safety
+    ///
+    /// The kernel has taken every send's entry, and its completions have been reaped.
+    #[inline]
+    pub(super) unsafe fn finish(&mut self, into: &mut Vec<Completion>) {
+        let results = self.results.drain(..);
+        into.extend(
+            results.map(|(slot, result)| Completion { slot, outcome: Outcome::Sent(result) }),
+        );
+        self.segments.clear();
+        self.gathered_count = 0;
     }
 }
