@@ -89,8 +89,18 @@ impl Operations {
     /// Whether a record in `list` waits for `condition`.
     #[inline]
     pub(crate) fn awaits(&self, list: Link, condition: Condition) -> bool {
-        self.keys(list).any(|key| {
-            matches!(self.0[key as usize].state, State::OnSocket(_, goal) if goal == Goal::Reach(condition))
+        self.goals(list).any(|goal| goal == Goal::Reach(condition))
+    }
+
+    pub(crate) fn awaits_flush(&self, list: Link) -> bool {
+        self.goals(list).any(|goal| matches!(goal, Goal::Flush { .. }))
+    }
+
+    #[inline]
+    fn goals(&self, list: Link) -> impl Iterator<Item = Goal> {
+        self.keys(list).filter_map(|key| match self.0[key as usize].state {
+            State::OnSocket(_, goal) => Some(goal),
+            _ => None,
         })
     }
 

@@ -95,9 +95,11 @@ impl Socket {
             None => self.reader.is_some(),
             Some(traffic) => {
                 // A client that asks and never reads must not make its handler queue without end.
-                // Outbound connections are exempt, or two such ends could wait on each other.
+                // A handler that flushes meanwhile paces itself. Outbound connections are exempt
+                // too, or two such ends could wait on each other.
                 let congested = traffic.output.len() > turn.limits.output_max
-                    && self.policy != Policy::OUTBOUND;
+                    && self.policy != Policy::OUTBOUND
+                    && !turn.operations.awaits_flush(traffic.watchers);
                 let awaited = (self.reader.is_some() && traffic.unreported == 0)
                     || turn.operations.awaits(traffic.watchers, Condition::Closed);
                 let full = traffic.input.len() >= turn.limits.input_max.max(1);

@@ -48,7 +48,7 @@ pub struct Limits {
     /// A receive fails while this many bytes of input are unconsumed. 1 MiB by default.
     pub input_max: usize,
     /// Past this many queued bytes `try_write` fails, and an accepted connection is not read
-    /// until its peer catches up. 256 KiB by default.
+    /// until its peer catches up, unless a flush is waiting too. 256 KiB by default.
     pub output_max: usize,
 }
 
