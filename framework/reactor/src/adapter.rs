@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use anser_coro::{Coroutine, Protocol, Step};
 
 use crate::core::{Core, try_with_core};
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Stray};
 use crate::task::waker;
 use crate::waiting::{Begun, Held};
 use crate::{Event, Failure, Wait};
@@ -109,7 +109,7 @@ impl Waiting {
     /// Has the loop withdraw a wait that has strayed from it, or it would never be quiescent.
     #[cold]
     fn abandon(&self, held: Held) {
-        Mailbox::of(self.core).abandon(self.serial, held);
+        Mailbox::of(self.core).abandon(self.serial, Stray::Wait(held));
     }
 
     #[inline]

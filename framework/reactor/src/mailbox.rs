@@ -106,8 +106,13 @@ struct Inbox {
 pub(crate) struct Mail {
     pub(crate) wakes: Vec<Id>,
     pub(crate) guests: Vec<Guest>,
-    /// Waits that were given up off their loop, each with that loop's serial.
-    pub(crate) abandoned: Vec<(u32, Held)>,
+    /// What was given up off its loop, each with that loop's serial.
+    pub(crate) abandoned: Vec<(u32, Stray)>,
+}
+
+pub(crate) enum Stray {
+    Wait(Held),
+    Errand,
 }
 
 impl Inbox {
@@ -156,10 +161,10 @@ impl Mailbox {
         Self::ring(inbox);
     }
 
-    pub(crate) fn abandon(&self, serial: u32, held: Held) {
+    pub(crate) fn abandon(&self, serial: u32, stray: Stray) {
         let mut inbox = self.lock();
         if inbox.doorbell.is_some() {
-            inbox.mail.abandoned.push((serial, held));
+            inbox.mail.abandoned.push((serial, stray));
             Self::ring(inbox);
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::core::{Alarm, Chore, Core, swap_core, try_with_core, with_core};
 use crate::driver::{self, Completion, Driver, DriverKind, Host, Kernel, QueueSizes};
-use crate::mailbox::{Mail, Seat};
+use crate::mailbox::{Mail, Seat, Stray};
 use crate::operations::Operations;
 use crate::socket::Sockets;
 use crate::task::run::{Resumption, contain, run_chores};
@@ -224,9 +224,11 @@ impl Core {
     fn deliver(&mut self, mail: &mut Mail) {
         mail.wakes.drain(..).for_each(|task| self.scheduler.wake_id(task));
         mail.guests.drain(..).for_each(|guest| self.welcome(guest));
-        for (serial, held) in mail.abandoned.drain(..) {
-            if serial == self.scheduler.serial {
-                self.withdraw(held);
+        for (serial, stray) in mail.abandoned.drain(..) {
+            match stray {
+                Stray::Wait(held) if serial == self.scheduler.serial => self.withdraw(held),
+                Stray::Wait(_) => {}
+                Stray::Errand => _ = self.scheduler.land(serial),
             }
         }
     }

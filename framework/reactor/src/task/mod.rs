@@ -19,6 +19,7 @@ pub(crate) use scheduler::{Scheduler, TaskFlags, Waiter};
 use self::body::{Framed, Movable, Pinned, PooledBody, Spawned, pooled};
 use crate::core::{try_with_core, with_core};
 use crate::link::Link;
+use crate::mailbox::{Mailbox, Stray};
 use crate::{Conn, Event, Failure, Until, Wait};
 
 /// Starts a task on this core, from a future or a frame. It first runs once the caller waits.
@@ -121,27 +122,35 @@ impl Gate {
 }
 
 /// Keeps this loop from being quiescent while another thread works for it.
+/// It may be dropped on any thread.
 #[derive(Debug)]
 pub struct InFlight {
-    /// The loop that counts it, or 0.
+    /// The serial of the loop that counts it, or 0.
     serial: u32,
+    core: u16,
 }
 
 impl InFlight {
     /// Counts one piece of work, unless the running task is in the background.
+    #[inline]
     pub fn begin() -> Self {
-        let serial = try_with_core(|core| {
-            let counted = core.scheduler.in_foreground();
-            core.in_flight += usize::from(counted);
-            if counted { core.scheduler.serial } else { 0 }
+        let counted = try_with_core(|core| {
+            core.scheduler.in_foreground().then(|| {
+                core.scheduler.errands += 1;
+                Self { serial: core.scheduler.serial, core: core.seat.number() }
+            })
         });
-        Self { serial: serial.unwrap_or(0) }
+        counted.flatten().unwrap_or(Self { serial: 0, core: 0 })
     }
 }
 
 impl Drop for InFlight {
+    #[inline]
     fn drop(&mut self) {
-        try_with_core(|core| core.in_flight -= usize::from(core.scheduler.serial == self.serial));
+        if self.serial != 0 && try_with_core(|core| core.scheduler.land(self.serial)) != Some(true)
+        {
+            Mailbox::of(self.core).abandon(self.serial, Stray::Errand);
+        }
     }
 }
 

@@ -27,6 +27,8 @@ pub(crate) struct Scheduler {
     pub(crate) running: Running,
     /// Tells this loop from all others in the process, past ones included. Never 0.
     pub(crate) serial: u32,
+    /// How many pieces of work other threads are doing for foreground tasks.
+    pub(crate) errands: usize,
 }
 
 pub(crate) struct Task {
@@ -140,6 +142,7 @@ impl Scheduler {
             chores: Vec::new(),
             running: Running::NOTHING,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
+            errands: 0,
         }
     }
 
@@ -208,10 +211,18 @@ impl Scheduler {
         self.foreign.len()
     }
 
-    /// Whether anything but background tasks could run now.
+    /// Ends an errand of the loop with that `serial`; false if this is another.
+    #[inline]
+    pub(crate) fn land(&mut self, serial: u32) -> bool {
+        self.errands -= usize::from(serial == self.serial);
+        serial == self.serial
+    }
+
+    /// Whether anything but background tasks could run now, or is being worked for.
     pub(crate) fn has_foreground_work(&mut self) -> bool {
         let mut queued = self.ready.iter().chain(&self.next_turn);
-        !self.chores.is_empty()
+        self.errands > 0
+            || !self.chores.is_empty()
             || queued.any(|&slot| {
                 self.tasks
                     .get_mut(slot)
