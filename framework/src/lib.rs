@@ -5,12 +5,12 @@
 //! belong to the loop, so a timeout or a cancellation never loses a byte.
 //!
 //! ```no_run
-//! use anser::{Conn, Server};
+//! use anser::{Conn, Server, coro};
 //!
+//! #[coro]
 //! async fn echo(conn: Conn) -> std::io::Result<()> {
 //!     while conn.recv().await? > 0 {
 //!         conn.write(conn.take_input());
-//!         conn.flush().await?;
 //!     }
 //!     Ok(())
 //! }
@@ -34,6 +34,8 @@ pub mod task;
 pub mod time;
 
 pub use anser_coro as coroutine;
+#[doc(inline)]
+pub use anser_coro::coro_in_anser as coro;
 pub use anser_pool::{Buffer, Lease, Pooled, PooledFuture};
 pub use anser_reactor::{
     Armed, Condition, Conn, Event, Failure, Limits, Local, Polled, QueueSizes, RecvMode, Until,

@@ -3,9 +3,10 @@
 use std::io;
 use std::process::ExitCode;
 
-use anser::Conn;
+use anser::{Conn, coro};
 use clap::Parser;
 
+#[coro]
 async fn echo(conn: Conn) -> io::Result<()> {
     while conn.recv().at_rest().await? > 0 {
         conn.write(conn.take_input());
@@ -21,5 +22,5 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve(echo))
+    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve_movable(echo))
 }

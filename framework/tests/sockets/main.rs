@@ -6,6 +6,7 @@ mod support;
 mod bytes;
 mod exits;
 mod fallback;
+mod frames;
 mod lifecycle;
 mod pressure;
 mod process;

@@ -9,7 +9,6 @@ use clap::Parser;
 async fn echo(conn: Conn) -> io::Result<()> {
     while conn.recv().at_rest().await? > 0 {
         conn.write(conn.take_input());
-        conn.flush().await?;
     }
     Ok(())
 }
