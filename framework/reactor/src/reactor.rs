@@ -189,7 +189,10 @@ impl Reactor {
             if core.driver.wait(core.now, Instant::ZERO, &mut self.completions).is_ok() {
                 self.completions.drain(..).for_each(|completion| core.complete(completion));
             }
+            self.chores.append(&mut core.scheduler.chores);
         });
+        // Among them are the calls that report a closed connection.
+        run_chores(&mut self.chores);
     }
 }
 

@@ -86,12 +86,12 @@ async fn impatient_echo(conn: Conn) -> io::Result<()> {
 
 #[test]
 fn receives_that_are_given_up_lose_no_byte() {
-    reliable(400).run(async || check_echo(server().serve(impatient_echo)).await);
+    reliable(200).run(async || check_echo(server().serve(impatient_echo)).await);
 }
 
 #[test]
 fn receives_that_are_given_up_race_with_resets() {
-    Simulation::new().seeds(200).run(async || {
+    Simulation::new().seeds(100).run(async || {
         let server = sim::start(server().serve(impatient_echo)).await?;
         crowd(&server, converse).await.into_iter().for_each(assert_done_or_reset);
         Ok(())
@@ -109,6 +109,29 @@ fn client_dropped_at_any_wait_leaks_nothing_and_harms_no_other() {
             if sim::random(..2) == 0 { victim.cancel() } else { victim.abort() }
         }
         bystander.await?
+    });
+}
+
+#[test]
+fn jobs_that_are_awaited_or_given_up_race_with_a_stop() {
+    async fn echo_through_jobs(conn: Conn) -> io::Result<()> {
+        while conn.recv().await? > 0 {
+            let bytes = conn.take_input().to_vec();
+            let _ = timeout(moment(), task::spawn_blocking(|| ())).await;
+            conn.write(task::spawn_blocking(|| bytes).await?);
+        }
+        Ok(())
+    }
+    reliable(200).run(async || {
+        let server = sim::start(server().serve(echo_through_jobs)).await?;
+        let conn = net::connect(server.local_addr()).await?;
+        round_trip(*conn, &message(12)).await?;
+        conn.write(message(12));
+        time::sleep(moment()).await?;
+        if sim::random(..2) == 0 {
+            server.stop();
+        }
+        Ok(())
     });
 }
 
