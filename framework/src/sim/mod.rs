@@ -61,14 +61,8 @@ pub struct Failed {
 impl Simulation {
     /// A hundred seeds, with all faults.
     pub fn new() -> Self {
-        let settings = Settings {
-            faults: Faults::all(),
-            allow_panics: false,
-            time_limit: Duration::from_hours(24),
-            steps_max: 10_000_000,
-            print_trace: env::var_os(TRACE_VARIABLE).is_some(),
-        };
-        Self { seeds: 100, settings }
+        let print_trace = env::var_os(TRACE_VARIABLE).is_some();
+        Self { seeds: 100, settings: Settings { print_trace, ..Settings::default() } }
     }
 
     /// How many seeds [`run`](Self::run) tries, from 0 up.

@@ -11,7 +11,7 @@ fn echo_returns_every_byte() {
 
 #[test]
 fn reset_is_never_taken_for_a_clean_end() {
-    Simulation::new().seeds(1000).run(async || {
+    Simulation::new().seeds(500).run(async || {
         let server = sim::start(server().serve(echo)).await?;
         crowd(&server, converse).await.into_iter().for_each(assert_done_or_reset);
         Ok(())

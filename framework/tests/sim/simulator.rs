@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{future, mem, panic};
+use std::{future, mem, panic, thread};
 
 use anser::sim::{self, Simulation};
-use anser::{Conn, Lease, Local, Pooled, net, select, task, time};
+use anser::{Conn, Lease, Local, Pooled, join3, net, select, task, time};
 
 use crate::moving::hopping_echo;
 use crate::support::{converse, crowd, echo, reliable, round_trip, server};
@@ -157,19 +157,20 @@ fn server_that_cannot_start_says_why() {
 }
 
 #[test]
-fn jobs_run_off_every_loop_in_an_order_from_the_seed() {
+fn jobs_run_on_the_one_thread_in_an_order_from_the_seed() {
     let order = |seed| {
         let order = Arc::new(Mutex::new(Vec::new()));
         let shared = order.clone();
         let test = async move || {
-            for number in 0..3 {
+            let job = |number| {
                 let order = shared.clone();
-                let job = move || {
-                    assert!(anser::block_on(async {}).is_ok(), "no loop is running");
+                task::spawn_blocking(move || {
                     order.lock().unwrap().push(number);
-                };
-                assert!(anser_reactor::task::offer_job(Box::new(job)).is_none());
-            }
+                    thread::current().id()
+                })
+            };
+            let threads = join3(job(0), job(1), job(2)).await;
+            assert_eq!([threads.0?, threads.1?, threads.2?], [thread::current().id(); 3]);
             Ok(())
         };
         Simulation::new().try_seed(seed, test).unwrap();

@@ -12,6 +12,8 @@ mod machine;
 mod network;
 mod panics;
 mod tcp;
+#[cfg(test)]
+mod tests;
 mod world;
 
 use std::io;
@@ -39,6 +41,18 @@ pub struct Settings {
     pub steps_max: u64,
     /// Whether each event goes to standard error.
     pub print_trace: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            faults: Faults::all(),
+            allow_panics: false,
+            time_limit: Duration::from_hours(24),
+            steps_max: 10_000_000,
+            print_trace: false,
+        }
+    }
 }
 
 /// What a run that passed has to show.
