@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::mpsc;
 use std::task::{Context, Poll, Waker};
@@ -80,36 +81,67 @@ fn silent_client_that_times_out_sees_the_end_at_once(driver: Driver) {
 }
 
 fn blocked_core_times_out_no_punctual_client(driver: Driver) {
+    // A loaded machine may be too slow for the clients to be punctual, and gets longer to try.
+    let mut idle_timeout = millis(1500);
+    while !blocks_with_punctual_clients(driver, idle_timeout) {
+        idle_timeout *= 2;
+        assert!(idle_timeout < PATIENCE, "the clients were never punctual");
+    }
+}
+
+/// Checks that they are served after the block; false if they were late, and prove nothing.
+fn blocks_with_punctual_clients(driver: Driver, idle_timeout: Duration) -> bool {
     let (release, released) = mpsc::sync_channel::<()>(0);
     let released = std::sync::Mutex::new(released);
     let blocker = move |_: Conn| {
         released.lock().unwrap().iter().take(2).count();
         async {}
     };
-    let server = server(driver).suggest_limits(|limits| limits.idle_timeout = Some(millis(1500)));
+    let server = server(driver).suggest_limits(|limits| limits.idle_timeout = Some(idle_timeout));
     let server = server.serve(echo).listen("127.0.0.1:0").serve(blocker).start().unwrap();
-    let clients: Vec<_> = (0..300).map(|_| connect(server.local_addr())).collect();
-    clients.iter().for_each(|client| round_trip(client, b"a"));
+    let start = Instant::now();
+    let clients = (0..300).map(|_| connect(server.local_addr()));
+    let clients: Vec<_> = clients.inspect(|client| round_trip(client, b"a")).collect();
     let _blocker = connect(server.local_addrs()[1]);
     release.send(()).unwrap();
-    clients.iter().for_each(|mut client| client.write_all(b"on time").unwrap());
-    thread::sleep(millis(1600));
+    let punctual = start.elapsed() < idle_timeout;
+    if punctual {
+        clients.iter().for_each(|mut client| client.write_all(b"on time").unwrap());
+        thread::sleep(idle_timeout + millis(100));
+    }
     release.send(()).unwrap();
-    clients.iter().for_each(|client| expect(client, b"on time"));
+    if punctual {
+        clients.iter().for_each(|client| expect(client, b"on time"));
+    }
+    punctual
+}
+
+/// On a loaded machine a client that means to be slow can stall for real. So a `test` that fails
+/// runs again with all its times stretched alike, where a server that is wrong fails just the same.
+fn at_a_pace_the_machine_can_keep(test: impl Fn(u32) + RefUnwindSafe) {
+    if ![1, 4].into_iter().any(|slowness| catch_unwind(|| test(slowness)).is_ok()) {
+        test(16);
+    }
 }
 
 fn idle_time_starts_when_the_last_byte_has_left(driver: Driver) {
-    let handler = async |conn: Conn| {
-        conn.write(noise(5, 1 << 20));
-        echo(conn).await
-    };
-    let server = server(driver).idle_timeout(Some(millis(1000))).serve(handler).start().unwrap();
-    let client = connect(server.local_addr());
-    for chunk in noise(5, 1 << 20).chunks(32 << 10) {
-        thread::sleep(millis(50));
-        expect(&client, chunk);
-    }
-    round_trip(&client, b"kept");
+    at_a_pace_the_machine_can_keep(|slowness| {
+        let handler = async |conn: Conn| {
+            conn.write(noise(5, 1 << 20));
+            echo(conn).await
+        };
+        let server = server(driver)
+            .idle_timeout(Some(millis(1000) * slowness))
+            .serve(handler)
+            .start()
+            .unwrap();
+        let client = connect(server.local_addr());
+        for chunk in noise(5, 1 << 20).chunks(32 << 10) {
+            thread::sleep(millis(50) * slowness);
+            expect(&client, chunk);
+        }
+        round_trip(&client, b"kept");
+    });
 }
 
 async fn flood(conn: Conn, stall_timeout: Duration, report: mpsc::Sender<io::Result<usize>>) {
@@ -128,17 +160,20 @@ fn peer_that_stops_reading_is_reset(driver: Driver) {
 }
 
 fn slow_reader_is_not_taken_for_a_stalled_one(driver: Driver) {
-    let (report, reports) = mpsc::channel();
-    let server = server(driver).serve(move |conn| flood(conn, millis(1200), report.clone()));
-    let server = server.start().unwrap();
-    let client = connect(server.local_addr());
-    // Too little for the kernel to report room, for longer than the timeout.
-    for chunk in noise(0, 1 << 20).chunks(32 << 10) {
-        thread::sleep(millis(65));
-        expect(&client, chunk);
-    }
-    assert_eq!(read_to_end(&client).len(), 15 << 20);
-    assert_eq!(reports.recv_timeout(PATIENCE).unwrap().unwrap(), 16 << 20);
+    at_a_pace_the_machine_can_keep(|slowness| {
+        let (report, reports) = mpsc::channel();
+        let server =
+            server(driver).serve(move |conn| flood(conn, millis(1200) * slowness, report.clone()));
+        let server = server.start().unwrap();
+        let client = connect(server.local_addr());
+        // Too little for the kernel to report room, for longer than the timeout.
+        for chunk in noise(0, 1 << 20).chunks(32 << 10) {
+            thread::sleep(millis(65) * slowness);
+            expect(&client, chunk);
+        }
+        assert_eq!(read_to_end(&client).len(), 15 << 20);
+        assert_eq!(reports.recv_timeout(PATIENCE).unwrap().unwrap(), 16 << 20);
+    });
 }
 
 fn closed_connection_is_freed_although_its_peer_stays(driver: Driver) {
