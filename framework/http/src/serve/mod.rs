@@ -32,7 +32,7 @@ impl Service<Self> for Router {
                 limits.idle_timeout = Some(IDLE_TIMEOUT);
                 limits.input_max = limits.input_max.max(head_size);
             })
-            .serve(move |conn| http1::serve(conn, core))
+            .serve_movable(move |conn| http1::serve(conn, core))
     }
 }
 

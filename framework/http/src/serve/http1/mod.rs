@@ -12,7 +12,7 @@ use std::io;
 use std::rc::Rc;
 
 use anser::task::{self, TaskId};
-use anser::{Conn, Lease, Local, time};
+use anser::{Conn, Lease, Local, coro, time};
 use http::StatusCode;
 
 use super::Core;
@@ -37,6 +37,7 @@ enum Pause {
     Done,
 }
 
+#[coro]
 pub(super) async fn serve(conn: Conn, core: Local<Core>) -> io::Result<()> {
     let mut parser = HeadParser::default();
     loop {
@@ -188,4 +189,17 @@ fn refuse_unfinished_head(
     let error = HeadParser::fault(input.clone(), core.app.limits()).unwrap_or(error);
     refuse(&mut Output::new(conn, &core), error, &input);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_connections_frame_holds_only_ids() {
+        fn frame_size<F>(_: fn(Conn, Local<Core>) -> F) -> usize {
+            size_of::<F>()
+        }
+        assert!(frame_size(serve) <= 48, "{} bytes", frame_size(serve));
+    }
 }
