@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::workloads::Service::{self, Echo, Http, Http2, HttpClose, Resp};
+use crate::workloads::Service::{
+    self, App, Axum, Echo, Files, Http, Http2, HttpClose, Middleware, Resp,
+};
 
 const NGINX_CONFIG: &str = include_str!("../peers/nginx.conf");
 
@@ -47,6 +49,15 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Http], peer("may_minihttp", "{peers}/may-http {addr}")),
         (&[Http, HttpClose], peer("libh2o", "{peers}/h2o-http {port}")),
         (&[Http, HttpClose], nginx(NGINX_CONFIG.to_owned())),
+
+        (&[App, Middleware], ours("anser", "http-app")),
+        (&[App, Middleware], peer("hyper", "{peers}/hyper-app {addr}")),
+        (&[App], peer("may_minihttp", "{peers}/may-app {addr}")),
+        (&[App, Middleware], peer("axum", "{peers}/axum-app {addr}")),
+        (&[Axum], ours("anser", "axum-server")),
+        (&[Axum], peer("tokio", "{peers}/axum-app {addr} example")),
+        (&[Files], nginx(NGINX_CONFIG.to_owned())),
+        (&[Files], Contender { name: "nginx-sendfile".to_owned(), ..nginx(NGINX_CONFIG.replace("sendfile off", "sendfile on")) }),
 
         (&[Http2], peer("libh2o", "{peers}/h2o-http {port}")),
         (&[Http2], ours("anser", "http-server")),

@@ -10,7 +10,8 @@ pub const BROWSER_FIELDS: &[&str] = &[
     "Accept-Encoding: gzip, deflate, br",
 ];
 
-const HTTP_BODY: &[u8] = b"Hello, World!";
+/// The last byte of an upload, by which the floor finds its end.
+pub const UPLOAD_END: u8 = 0;
 /// This many echo messages in a row differ, so an answer that is stale or meant for another
 /// connection is caught.
 const ECHO_VARIANTS: usize = 1 << 16;
@@ -20,8 +21,37 @@ const ECHO_VARIANTS: usize = 1 << 16;
 pub enum Exchange {
     /// `size` bytes that must come back unchanged.
     Echo { size: usize },
-    /// `depth` pipelined requests for `/`, with `Host` and `fields`.
-    Http { fields: &'static [&'static str], depth: usize },
+    /// `depth` pipelined requests for `page`, with `Host` and `fields`.
+    Http { page: Page, fields: &'static [&'static str], depth: usize },
+}
+
+/// What an HTTP request asks for.
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub target: &'static str,
+    /// The size of the body to `POST`, or 0 for a `GET`.
+    pub upload_size: usize,
+    /// The body of the response.
+    pub answer: &'static str,
+}
+
+impl Page {
+    pub const HELLO: Self = Self { target: "/", upload_size: 0, answer: "Hello, World!" };
+    pub const JSON: Self =
+        Self { target: "/json", answer: r#"{"message":"Hello, World!"}"#, ..Self::HELLO };
+
+    fn request(self, host: &str, fields: &[&str]) -> Vec<u8> {
+        let fields: String = fields.iter().flat_map(|field| [field, "\r\n"]).collect();
+        let rest = format!("{} HTTP/1.1\r\nHost: {host}\r\n{fields}", self.target);
+        match self.upload_size {
+            0 => format!("GET {rest}\r\n"),
+            size => {
+                let (filler, end) = ("x".repeat(size - 1), char::from(UPLOAD_END));
+                format!("POST {rest}Content-Length: {size}\r\n\r\n{filler}{end}")
+            }
+        }
+        .into_bytes()
+    }
 }
 
 impl Exchange {
@@ -59,10 +89,7 @@ impl Script {
     pub fn new(exchange: Exchange, host: &str) -> Self {
         let bytes = match exchange {
             Exchange::Echo { size } => noise().take(ECHO_VARIANTS + size).collect(),
-            Exchange::Http { fields, depth } => {
-                let fields: String = fields.iter().flat_map(|field| [field, "\r\n"]).collect();
-                format!("GET / HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n").repeat(depth).into_bytes()
-            }
+            Exchange::Http { page, fields, depth } => page.request(host, fields).repeat(depth),
         };
         Self { exchange, bytes, echo_count: 0, good_response: Vec::new() }
     }
@@ -97,14 +124,14 @@ impl Script {
                 awaited.offset += input.len();
                 awaited.remaining -= input.len();
             }
-            Exchange::Http { .. } if awaited.partial.is_empty() => {
-                let rest = self.check_responses(&mut awaited.remaining, input)?;
+            Exchange::Http { page, .. } if awaited.partial.is_empty() => {
+                let rest = self.check_responses(page, &mut awaited.remaining, input)?;
                 awaited.partial.extend_from_slice(rest);
             }
-            Exchange::Http { .. } => {
+            Exchange::Http { page, .. } => {
                 awaited.partial.extend_from_slice(input);
                 awaited.partial =
-                    self.check_responses(&mut awaited.remaining, &awaited.partial)?.to_vec();
+                    self.check_responses(page, &mut awaited.remaining, &awaited.partial)?.to_vec();
             }
         }
         Ok(awaited.remaining == 0)
@@ -113,13 +140,14 @@ impl Script {
     /// Counts off the whole responses in `input`, and returns what follows them.
     fn check_responses<'a>(
         &mut self,
+        page: Page,
         remaining: &mut usize,
         mut input: &'a [u8],
     ) -> Result<&'a [u8]> {
         while !input.is_empty() {
             ensure!(*remaining > 0, "the server sent more than was asked for");
             if self.good_response.is_empty() || !input.starts_with(&self.good_response) {
-                let Some(response) = parse_response(input)? else {
+                let Some(response) = parse_response(input, page.answer.as_bytes())? else {
                     break;
                 };
                 response.clone_into(&mut self.good_response);
@@ -132,7 +160,7 @@ impl Script {
 }
 
 /// Returns the response at the start of `input` if it is whole, and fails if it is wrong.
-fn parse_response(input: &[u8]) -> Result<Option<&[u8]>> {
+fn parse_response<'a>(input: &'a [u8], body: &[u8]) -> Result<Option<&'a [u8]>> {
     let mut fields = [httparse::EMPTY_HEADER; 32];
     let mut head = httparse::Response::new(&mut fields);
     let parsed = head.parse(input).context("the server's response is malformed")?;
@@ -145,14 +173,11 @@ fn parse_response(input: &[u8]) -> Result<Option<&[u8]>> {
     let length =
         head.headers.iter().find(|field| field.name.eq_ignore_ascii_case("content-length"));
     ensure!(
-        length.is_some_and(|field| field.value == HTTP_BODY.len().to_string().as_bytes()),
+        length.is_some_and(|field| field.value == body.len().to_string().as_bytes()),
         "the server's Content-Length is wrong or missing"
     );
-    let response = input.get(..head_size + HTTP_BODY.len());
-    ensure!(
-        response.is_none_or(|bytes| bytes.ends_with(HTTP_BODY)),
-        "the server sent a wrong body"
-    );
+    let response = input.get(..head_size + body.len());
+    ensure!(response.is_none_or(|bytes| bytes.ends_with(body)), "the server sent a wrong body");
     Ok(response)
 }
 
@@ -170,7 +195,8 @@ mod tests {
 
     /// Whether each read of `size` bytes completed an exchange of two requests.
     fn check_http(answer: &str, size: usize) -> Result<Vec<bool>> {
-        let mut script = Script::new(Exchange::Http { fields: &[], depth: 2 }, "host");
+        let mut script =
+            Script::new(Exchange::Http { page: Page::HELLO, fields: &[], depth: 2 }, "host");
         let mut awaited = Awaited::default();
         script.begin(&mut awaited);
         answer.as_bytes().chunks(size).map(|read| script.check(&mut awaited, read)).collect()

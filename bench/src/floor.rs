@@ -10,6 +10,7 @@ use clap::ValueEnum;
 use memchr::memmem::Finder;
 use socket2::{Domain, Socket, Type};
 
+use crate::exchange::UPLOAD_END;
 use crate::ring::{Event, Ring};
 
 /// The fields that `http-server` sends for `GET /`, so that the kernel moves as many bytes.
@@ -27,6 +28,12 @@ macro_rules! http_response {
     };
 }
 
+const JSON_RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\n\
+    content-type: application/json\r\n\
+    content-length: 27\r\n\
+    date: Thu, 01 Jan 1970 00:00:00 GMT\r\n\
+    \r\n{\"message\":\"Hello, World!\"}";
+
 /// What the floor answers.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Protocol {
@@ -36,6 +43,10 @@ pub enum Protocol {
     Http,
     /// One HTTP/1.1 request a connection
     HttpClose,
+    /// Like `http`, with a JSON response
+    HttpJson,
+    /// HTTP/1.1 requests whose body ends in a NUL
+    HttpUpload,
     /// The SET and GET commands of redis-benchmark
     Resp,
 }
@@ -97,6 +108,9 @@ impl Answerer {
             Protocol::HttpClose => {
                 self.answer_http(tail, input, http_response!("connection: close\r\n"))
             }
+            Protocol::HttpJson => self.answer_http(tail, input, JSON_RESPONSE),
+            Protocol::HttpUpload if input.ends_with(&[UPLOAD_END]) => return http_response!(""),
+            Protocol::HttpUpload => {}
             Protocol::Resp => self.answer_resp(tail, input),
         }
         for &byte in &input[input.len().saturating_sub(tail.len())..] {

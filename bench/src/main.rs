@@ -21,7 +21,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use crate::exchange::{BROWSER_FIELDS, Exchange};
+use crate::exchange::{BROWSER_FIELDS, Exchange, Page};
 use crate::generator::{Generator, Pace};
 
 /// The largest table of direct descriptors that Linux allows.
@@ -93,8 +93,10 @@ impl Load {
     fn run(self) -> Result<()> {
         let exchange = match (self.http, self.pipeline) {
             (false, _) => Exchange::Echo { size: self.size.get().into() },
-            (true, None) => Exchange::Http { fields: BROWSER_FIELDS, depth: 1 },
-            (true, Some(depth)) => Exchange::Http { fields: &[], depth: depth.get().into() },
+            (true, None) => Exchange::Http { page: Page::HELLO, fields: BROWSER_FIELDS, depth: 1 },
+            (true, Some(depth)) => {
+                Exchange::Http { page: Page::HELLO, fields: &[], depth: depth.get().into() }
+            }
         };
         let pace = self.rate.map_or(Pace::ClosedLoop, |rate| Pace::Fixed {
             requests_per_second: rate.get().into(),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::exchange::BROWSER_FIELDS;
 use crate::generator::Traffic;
 use crate::server::Server;
 
@@ -17,6 +18,8 @@ const REDIS_WRITES_PER_SECOND: f64 = 80_000.0;
 pub enum Tool {
     /// `depth` pipelined requests for `/`, with `Host` and `fields`.
     Wrk { fields: &'static [&'static str], depth: u32 },
+    /// Requests for a file of `size` bytes in the server's scratch directory.
+    WrkFile { size: usize },
     /// Requests for `/`.
     H2load { arguments: &'static [&'static str] },
     /// SET and then as many GET, pipelined `depth` deep.
@@ -26,8 +29,18 @@ pub enum Tool {
 impl Tool {
     /// Loads `server` for about `duration`, and fails if any request does.
     pub fn run(self, server: &Server, connections: u32, duration: Duration) -> Result<Traffic> {
-        let url = format!("http://{}/", server.address);
-        let connections = format!("-c{connections}");
+        self.run_on("/", server, connections, duration)
+    }
+
+    fn run_on(
+        self,
+        path: &str,
+        server: &Server,
+        count: u32,
+        duration: Duration,
+    ) -> Result<Traffic> {
+        let url = format!("http://{}{path}", server.address);
+        let connections = format!("-c{count}");
         match self {
             Self::Wrk { fields, depth } => {
                 let script = server.scratch.path().join("wrk.lua");
@@ -39,6 +52,11 @@ impl Tool {
                 let traffic = read_wrk(&output(&mut wrk)?)?;
                 // wrk's correction for coordinated omission garbles the percentiles of a pipeline.
                 Ok(if depth > 1 { Traffic { latency: [None; 3], ..traffic } } else { traffic })
+            }
+            Self::WrkFile { size } => {
+                fs::write(server.scratch.path().join("file.txt"), vec![b'x'; size])?;
+                let wrk = Self::Wrk { fields: BROWSER_FIELDS, depth: 1 };
+                wrk.run_on("/static/file.txt", server, count, duration)
             }
             Self::H2load { arguments } => {
                 let mut h2load = command("h2load", duration);

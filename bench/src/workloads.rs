@@ -1,6 +1,6 @@
 //! What the benchmark asks of a server. To add a workload, add a row to [`ALL`].
 
-use crate::exchange::{BROWSER_FIELDS, Exchange};
+use crate::exchange::{BROWSER_FIELDS, Exchange, Page};
 use crate::tools::Tool;
 
 /// A load, and the servers that it applies to.
@@ -21,6 +21,14 @@ pub enum Service {
     Http,
     /// HTTP/1.1 that closes the connection when a request asks it to.
     HttpClose,
+    /// The routes of `http-app`, but for the one with middleware.
+    App,
+    /// That one.
+    Middleware,
+    /// `/json` from the application in `examples/axum`.
+    Axum,
+    /// The scratch directory, under `/static`.
+    Files,
     Http2,
     Resp,
 }
@@ -40,7 +48,11 @@ pub enum Method {
 }
 
 const ECHO: Exchange = Exchange::Echo { size: 64 };
-const BROWSER: Exchange = Exchange::Http { fields: BROWSER_FIELDS, depth: 1 };
+const BROWSER: Exchange = Exchange::Http { page: Page::HELLO, fields: BROWSER_FIELDS, depth: 1 };
+
+const fn browse(page: Page) -> Method {
+    Method::ClosedLoop(Exchange::Http { page, fields: BROWSER_FIELDS, depth: 1 })
+}
 
 #[rustfmt::skip]
 pub const ALL: &[Workload] = {
@@ -78,7 +90,7 @@ pub const ALL: &[Workload] = {
         Workload {
             name: "http-pipelined", about: "HTTP/1.1, Host only, pipelined 16 deep",
             service: Http, floor: Some("http"), connections: 256,
-            method: ClosedLoop(Exchange::Http { fields: &[], depth: 16 }),
+            method: ClosedLoop(Exchange::Http { page: Page::HELLO, fields: &[], depth: 16 }),
         },
         Workload {
             name: "http-pipelined-wrk", about: "HTTP/1.1, Host only, pipelined 16 deep, from wrk",
@@ -97,6 +109,41 @@ pub const ALL: &[Workload] = {
         Workload {
             name: "http-idle", about: "memory after one HTTP/1.1 request each",
             service: Http, floor: None, connections: 15_000, method: Idle(BROWSER),
+        },
+        Workload {
+            name: "app-json", about: "a JSON response",
+            service: App, floor: Some("http-json"), connections: 256, method: browse(Page::JSON),
+        },
+        Workload {
+            name: "app-route", about: "one route among 200, with two parameters",
+            service: App, floor: Some("http"), connections: 256,
+            method: browse(Page { target: "/api/v1/things73/48213/parts/17", ..Page::HELLO }),
+        },
+        Workload {
+            name: "app-middleware", about: "an async handler behind two middlewares",
+            service: Middleware, floor: Some("http"), connections: 256,
+            method: browse(Page { target: "/layered", ..Page::HELLO }),
+        },
+        Workload {
+            name: "app-post", about: "a 4 KiB POST",
+            service: App, floor: Some("http-upload"), connections: 256,
+            method: browse(Page { target: "/upload", upload_size: 4096, ..Page::HELLO }),
+        },
+        Workload {
+            name: "axum", about: "JSON from one axum application",
+            service: Axum, floor: Some("http-json"), connections: 256, method: browse(Page::JSON),
+        },
+        Workload {
+            name: "file-1k", about: "a static file of 1 KiB, from wrk",
+            service: Files, floor: None, connections: 64, method: Method::Tool(Tool::WrkFile { size: 1 << 10 }),
+        },
+        Workload {
+            name: "file-64k", about: "a static file of 64 KiB, from wrk",
+            service: Files, floor: None, connections: 64, method: Method::Tool(Tool::WrkFile { size: 64 << 10 }),
+        },
+        Workload {
+            name: "file-10m", about: "a static file of 10 MiB, from wrk",
+            service: Files, floor: None, connections: 4, method: Method::Tool(Tool::WrkFile { size: 10 << 20 }),
         },
         Workload {
             name: "http2", about: "cleartext HTTP/2, 32 streams each, from h2load",

@@ -25,10 +25,10 @@ fn costs(tables: &str, name: &str) -> Vec<f64> {
 
 #[test]
 fn floor_passes_the_generators_checks_and_is_charged_cpu_time() {
-    let (succeeded, tables) = bench("echo echo-half http http-pipelined", &[]);
+    let (succeeded, tables) = bench("echo echo-half http http-pipelined app-json app-post", &[]);
     assert!(succeeded, "{tables}");
     let costs = costs(&tables, "floor");
-    assert!(costs.len() == 4 && costs.iter().all(|&cost| cost > 0.0), "{tables}");
+    assert!(costs.len() == 6 && costs.iter().all(|&cost| cost > 0.0), "{tables}");
 }
 
 #[test]

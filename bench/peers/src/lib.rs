@@ -1,8 +1,11 @@
 //! What the peers share. Each serves from one thread, on the address in its first argument.
 
+pub mod app;
+
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 
+use may_minihttp::{HttpServer, HttpService};
 use socket2::{Domain, Socket, Type};
 
 /// The size of an echo server's receive buffers.
@@ -44,4 +47,12 @@ where
             tokio::spawn(serve(listener.accept().await?.0));
         }
     })
+}
+
+/// Serves HTTP on one worker of may_minihttp.
+pub fn serve_on_may(service: impl HttpService + Clone + Send + Sync + 'static) -> io::Result<()> {
+    may::config().set_workers(1).set_pool_capacity(1000).set_stack_size(0x1000);
+    let server = HttpServer(service).start(address())?;
+    server.join().expect("the acceptor does not panic");
+    Ok(())
 }

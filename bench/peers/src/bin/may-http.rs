@@ -2,7 +2,7 @@
 
 use std::io;
 
-use may_minihttp::{HttpServer, HttpService, Request, Response};
+use may_minihttp::{HttpService, Request, Response};
 
 #[derive(Clone)]
 struct Hello;
@@ -19,8 +19,5 @@ impl HttpService for Hello {
 }
 
 fn main() -> io::Result<()> {
-    may::config().set_workers(1).set_pool_capacity(1000).set_stack_size(0x1000);
-    let server = HttpServer(Hello).start(peers::address())?;
-    server.join().expect("the acceptor does not panic");
-    Ok(())
+    peers::serve_on_may(Hello)
 }
