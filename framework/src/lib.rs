@@ -25,6 +25,8 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod combine;
+#[cfg(feature = "fiber")]
+pub mod fiber;
 pub mod net;
 mod runtime;
 mod server;
@@ -32,6 +34,8 @@ mod server;
 pub mod sim;
 pub mod task;
 pub mod time;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 
 pub use anser_coro as coroutine;
 #[doc(inline)]

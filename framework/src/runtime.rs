@@ -71,6 +71,16 @@ pub fn block_on_driver<W>(driver: Driver, work: W) -> io::Result<W::Output>
 where
     W: IntoFuture<IntoFuture: 'static, Output: 'static>,
 {
+    #[cfg(feature = "tokio")]
+    return crate::tokio::Context::for_block_on()?.enter(|| run_until_quiescent(driver, work));
+    #[cfg(not(feature = "tokio"))]
+    run_until_quiescent(driver, work)
+}
+
+fn run_until_quiescent<W>(driver: Driver, work: W) -> io::Result<W::Output>
+where
+    W: IntoFuture<IntoFuture: 'static, Output: 'static>,
+{
     let (mut reactor, fallback) = driver.open(&Seat::reserve(1)?[0], QueueSizes::default())?;
     fallback.inspect(|cause| tracing::warn!("using epoll: {cause}"));
     let outcome = reactor.run(|| {

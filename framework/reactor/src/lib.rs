@@ -15,6 +15,7 @@ mod local;
 mod mailbox;
 mod operations;
 mod reactor;
+mod roaming;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod socket;
@@ -31,5 +32,6 @@ pub use listener::Listener;
 pub use local::Local;
 pub use mailbox::{Seat, Worker, worker};
 pub use reactor::{Reactor, begin_drain, draining, quiescent, until_drain};
+pub use roaming::Roaming;
 pub use socket::{Limits, Policy};
 pub use wait::{Condition, Event, Failure, RecvMode, Until, Wait};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anser_pool::Id;
 
+use crate::Conn;
 use crate::core::try_with_core;
 use crate::driver::Doorbell;
 use crate::socket::Guest;
@@ -113,6 +114,7 @@ pub(crate) struct Mail {
 pub(crate) enum Stray {
     Wait(Held),
     Errand,
+    Stream(Conn),
 }
 
 impl Inbox {

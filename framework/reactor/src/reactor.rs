@@ -231,6 +231,7 @@ impl Core {
             match stray {
                 Stray::Wait(held) if serial == self.scheduler.serial => self.withdraw(held),
                 Stray::Wait(_) => {}
+                Stray::Stream(conn) => _ = self.disown_roaming(serial, conn),
                 Stray::Errand => _ = self.scheduler.land(serial),
             }
         }

@@ -43,6 +43,9 @@ impl Server {
         let own =
             workers * (2 + listeners.len()) + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
         let (driver, queue_sizes) = (self.driver, self.queue_sizes);
+        // On this thread, so that a new runtime inherits no worker's pinning.
+        #[cfg(feature = "tokio")]
+        let tokio = crate::tokio::Context::for_server(self.tokio.take())?;
         let plan = self.into_plan(descriptors.saturating_sub(own).max(1));
 
         let mut server = ServerHandle::new(addresses, plan.control.clone(), driver);
@@ -52,7 +55,13 @@ impl Server {
             let listeners = listeners.iter_mut().filter_map(Vec::pop).collect();
             let (plan, ready, cpu) = (plan.clone(), ready.clone(), cpus.next());
             let thread = WorkerThread { plan, seat, cpu, listeners, driver, queue_sizes, ready };
-            let spawned = thread::Builder::new().name(name).spawn(|| thread.run());
+            let run = || thread.run();
+            #[cfg(feature = "tokio")]
+            let run = {
+                let tokio = tokio.clone();
+                move || tokio.enter(run)
+            };
+            let spawned = thread::Builder::new().name(name).spawn(run);
             server.add_worker(spawned.map_err(|error| {
                 let remedy = "ask for fewer workers, or raise `ulimit -u` or the cgroup's pids.max";
                 io::Error::new(error.kind(), format!("cannot start a worker: {error}; {remedy}"))

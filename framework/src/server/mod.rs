@@ -58,6 +58,8 @@ pub struct Server {
     max_connections: Option<usize>,
     drain_timeout: Duration,
     share_port: bool,
+    #[cfg(feature = "tokio")]
+    tokio: Option<tokio::runtime::Handle>,
 }
 
 /// An address and what serves it.
@@ -88,6 +90,8 @@ impl Server {
             max_connections: None,
             drain_timeout: Duration::from_secs(30),
             share_port: false,
+            #[cfg(feature = "tokio")]
+            tokio: None,
         }
     }
 
@@ -186,6 +190,15 @@ impl Server {
     /// By default a busy port is an error.
     pub fn share_port(self, share_port: bool) -> Self {
         Self { share_port, ..self }
+    }
+
+    /// The [tokio](crate::tokio) runtime that the workers enter; some thread must drive it.
+    ///
+    /// The default is the multi-thread runtime around the call to `start` or `run`. Without one,
+    /// the server has a runtime on one more thread, which stops after the workers.
+    #[cfg(feature = "tokio")]
+    pub fn tokio(self, handle: tokio::runtime::Handle) -> Self {
+        Self { tokio: Some(handle), ..self }
     }
 
     /// Sets [`Limits::idle_timeout`] on every address.

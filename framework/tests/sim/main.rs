@@ -3,6 +3,8 @@
 mod closing;
 mod draining;
 mod echo;
+#[cfg(feature = "fiber")]
+mod fibers;
 mod moving;
 mod racing;
 mod simulator;

@@ -6,8 +6,12 @@ mod support;
 mod bytes;
 mod exits;
 mod fallback;
+#[cfg(feature = "fiber")]
+mod fibers;
 mod frames;
 mod lifecycle;
 mod pressure;
 mod process;
 mod timeouts;
+#[cfg(feature = "tokio")]
+mod tokio_libraries;
