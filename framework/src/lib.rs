@@ -27,6 +27,7 @@ pub mod cli;
 mod combine;
 #[cfg(feature = "fiber")]
 pub mod fiber;
+pub mod fs;
 pub mod net;
 mod runtime;
 mod server;

@@ -14,11 +14,13 @@ mod listener;
 mod local;
 mod mailbox;
 mod operations;
+pub mod raw;
 mod reactor;
 mod roaming;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod socket;
+pub mod storage;
 pub mod task;
 pub mod time;
 mod timers;

@@ -71,6 +71,8 @@ pub enum Condition {
     Closed,
     /// The descriptor can be read without blocking.
     Readable,
+    /// The descriptor can be written without blocking.
+    Writable,
 }
 
 /// The loop's answer to a [`Wait`].

@@ -5,6 +5,7 @@ mod draining;
 mod echo;
 #[cfg(feature = "fiber")]
 mod fibers;
+mod files;
 mod moving;
 mod racing;
 mod simulator;

@@ -8,6 +8,7 @@ mod exits;
 mod fallback;
 #[cfg(feature = "fiber")]
 mod fibers;
+mod files;
 mod frames;
 mod lifecycle;
 mod pressure;

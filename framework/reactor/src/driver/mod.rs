@@ -19,7 +19,8 @@ use std::time::SystemTime;
 
 use anser_pool::{ByteQueue, Lease};
 
-pub(crate) use self::kernel::Kernel;
+pub(crate) use self::kernel::{Disk, Kernel, KernelFile};
+use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
 
 /// A kernel interface that a loop can run on.
@@ -157,6 +158,11 @@ pub(crate) trait Host {
     fn has_input(&self, fd: RawFd) -> bool;
     /// The count of bytes that the kernel holds and the peer has not acknowledged.
     fn unacknowledged(&self, fd: RawFd) -> usize;
+    /// Sends `bytes`, to share a packet with those of the send that follows at once.
+    fn send_with_more(&self, fd: RawFd, bytes: &[u8]) -> Result<usize, i32>;
+    /// Fails with `EINVAL` if the kernel cannot send from that file.
+    fn send_file(&self, fd: RawFd, file: &dyn OpenFile, at: u64, len: usize) -> Result<usize, i32>;
+    fn file_system(&self) -> &'static dyn Directory;
     fn shut_output(&self, fd: RawFd);
     /// Closes, with a reset that discards unsent bytes if `reset`.
     fn close(&self, fd: RawFd, reset: bool);

@@ -224,12 +224,8 @@ impl Driver for SimulatedDriver {
             if world.arm(self.ring, target, Kind::Send).is_none() {
                 return;
             }
-            let refused = world.dice.strikes(Faults::SHORT_SENDS) && world.dice.rng.bool();
-            let count_max =
-                if refused { 0 } else { world.dice.cut(Faults::SHORT_SENDS, output.len()) };
             let pieces = output.segments().take(SEND_SEGMENTS_MAX).map(|segment| &**segment);
-            let sent = world.stream(target.fd).and_then(|id| world.write(id, pieces, count_max));
-            world.record("sent", (target.fd, sent));
+            let sent = world.send(target.fd, pieces, output.len());
             world.post(target.fd, Outcome::Sent(sent), Some(Kind::Send));
         });
     }

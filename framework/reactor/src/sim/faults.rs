@@ -24,6 +24,8 @@ bitflags! {
         const FULL_QUEUES = 1 << 5;
         /// A cancel loses to its operation's completion, or misses an operation that goes on.
         const CANCEL_RACES = 1 << 6;
+        /// A file, or part of one, is not in memory, and so is opened or read by a job.
+        const COLD_FILES = 1 << 7;
     }
 }
 

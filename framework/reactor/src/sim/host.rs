@@ -8,12 +8,15 @@ use std::time::{Duration, SystemTime};
 use super::tcp::State;
 use super::world::{Happening, World, with_world};
 use crate::driver::Host;
+use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
 
 /// Every run begins on 1 January 2030, at midnight UTC.
 const CALENDAR_START: Duration = Duration::from_secs(1_893_456_000);
 /// The longest that a job takes, stalls aside.
 const JOB_TIME_MAX: Duration = Duration::from_millis(3);
+/// Each call reads this much of the file, however little the socket takes.
+const SEND_FILE_MAX: usize = 64 << 10;
 
 pub(super) struct SimulatedHost;
 
@@ -73,6 +76,19 @@ impl Host for SimulatedHost {
 
     fn unacknowledged(&self, fd: RawFd) -> usize {
         with_world(|world| world.stream(fd).map_or(0, |id| world.unacknowledged(id)))
+    }
+
+    fn send_with_more(&self, fd: RawFd, bytes: &[u8]) -> Result<usize, i32> {
+        with_world(|world| world.send(fd, [bytes].into_iter(), bytes.len()))
+    }
+
+    fn send_file(&self, fd: RawFd, file: &dyn OpenFile, at: u64, len: usize) -> Result<usize, i32> {
+        let bytes = file.read(at, len.min(SEND_FILE_MAX)).map_err(|_| libc::EINVAL)?;
+        if bytes.is_empty() { Ok(0) } else { self.send_with_more(fd, &bytes) }
+    }
+
+    fn file_system(&self) -> &'static dyn Directory {
+        &Self
     }
 
     fn shut_output(&self, fd: RawFd) {

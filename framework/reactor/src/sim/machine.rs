@@ -90,6 +90,7 @@ impl Machine {
         with_world(|world| {
             let leaks = nonzero(&[
                 (world.network.descriptors.len(), "descriptors"),
+                (world.files.open_count(), "open files"),
                 (usage.buffers.saturating_sub(before.buffers), "buffers"),
                 (usage.frames.saturating_sub(before.frames), "frames"),
             ]);

@@ -7,6 +7,7 @@
 mod audit;
 mod driver;
 mod faults;
+mod files;
 mod host;
 mod machine;
 mod network;

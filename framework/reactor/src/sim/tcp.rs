@@ -97,6 +97,20 @@ impl World {
         self.plan(self.network.latency, Happening::Arrival(packet));
     }
 
+    /// Sends from `pieces`, which hold up to `len` bytes, as far as the faults let it.
+    pub(super) fn send<'a>(
+        &mut self,
+        fd: RawFd,
+        pieces: impl Iterator<Item = &'a [u8]>,
+        len: usize,
+    ) -> Result<usize, i32> {
+        let refused = self.dice.strikes(Faults::SHORT_SENDS) && self.dice.rng.bool();
+        let count_max = if refused { 0 } else { self.dice.cut(Faults::SHORT_SENDS, len) };
+        let sent = self.stream(fd).and_then(|id| self.write(id, pieces, count_max));
+        self.record("sent", (fd, sent));
+        sent
+    }
+
     /// Takes as many of `pieces` as there is room for.
     pub(super) fn write<'a>(
         &mut self,

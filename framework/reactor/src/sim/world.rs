@@ -11,6 +11,7 @@ use fastrand::Rng;
 use super::Settings;
 use super::driver::Rings;
 use super::faults::Dice;
+use super::files::Files;
 use super::machine::Launch;
 use super::network::Network;
 use super::tcp::Packet;
@@ -23,6 +24,7 @@ pub(super) struct World {
     /// Apart from the dice, so that a test's choices do not shift with the world's.
     pub(super) user_rng: Rng,
     pub(super) network: Network,
+    pub(super) files: Files,
     pub(super) rings: Rings,
     /// Cores that were asked for and are yet to be made.
     pub(super) launches: Vec<Launch>,
@@ -61,6 +63,7 @@ impl World {
             now,
             began: now,
             network: Network::new(&mut dice),
+            files: Files::default(),
             rings: Rings::default(),
             dice,
             user_rng,

@@ -11,6 +11,7 @@
 
 #[cfg(feature = "sim")]
 mod census;
+mod direct;
 mod input;
 mod lifecycle;
 mod migration;

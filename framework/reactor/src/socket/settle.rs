@@ -37,7 +37,11 @@ impl Core {
                 socket.flags.remove(Flags::POLLING_WRITABLE | Flags::BLOCKED | Flags::CANCELLING);
                 if socket.phase == Phase::Connecting {
                     self.on_connect_ended(slot);
+                } else if socket.phase == Phase::Open && socket.queued() == 0 {
+                    // Only a direct send leaves a stall to watch without any output.
+                    self.sockets.traffic(slot).progress = None;
                 }
+                self.reach(slot, Condition::Writable);
             }
             Outcome::Polled(_) => {
                 self.sockets.touch(slot).flags.remove(Flags::POLLING_READABLE | Flags::CANCELLING);
@@ -137,11 +141,18 @@ impl Core {
 impl Socket {
     #[inline]
     fn settle_readiness(&mut self, turn: &mut Settling<'_>) {
-        if turn.operations.awaits(self.peek(|traffic| traffic.watchers), Condition::Readable)
-            && !self.flags.contains(Flags::POLLING_READABLE)
-        {
-            self.flags.insert(Flags::POLLING_READABLE);
-            turn.driver.poll(self.target(turn.slot), Interest::Readable);
+        let watchers = self.peek(|traffic| traffic.watchers);
+        if !watchers.is_some() {
+            return;
+        }
+        for (condition, flag, interest) in [
+            (Condition::Readable, Flags::POLLING_READABLE, Interest::Readable),
+            (Condition::Writable, Flags::POLLING_WRITABLE, Interest::Writable),
+        ] {
+            if turn.operations.awaits(watchers, condition) && !self.flags.contains(flag) {
+                self.flags.insert(flag);
+                turn.driver.poll(self.target(turn.slot), interest);
+            }
         }
     }
 }

@@ -67,6 +67,11 @@ impl Socket {
         }
     }
 
+    /// Whether it is closing, and the kernel has all its output.
+    fn is_lingering(&self) -> bool {
+        self.phase == Phase::Closing && self.queued() == 0
+    }
+
     /// When the waiting receive times out.
     #[inline]
     fn recv_due(&self, limits: &Limits, drain_began: Option<Instant>) -> Instant {
@@ -108,9 +113,9 @@ impl Core {
     }
 
     fn check_interval(&self, slot: u32) -> Duration {
-        match (self.sockets.queued(slot), self.drain_began) {
-            (0, None) => LINGER_QUIET,
-            (0, Some(_)) => DRAIN_GRACE,
+        match (self.sockets.slots[slot].is_lingering(), self.drain_began) {
+            (true, None) => LINGER_QUIET,
+            (true, Some(_)) => DRAIN_GRACE,
             _ => self.sockets.stall_timeout(slot) / STALL_CHECKS,
         }
     }
@@ -154,7 +159,7 @@ impl Core {
 
     fn check_progress(&mut self, slot: u32, mut progress: Progress) {
         let unacknowledged = self.host.unacknowledged(self.sockets.slots[slot].fd);
-        let delivered = unacknowledged + self.sockets.queued(slot) == 0;
+        let delivered = unacknowledged == 0 && self.sockets.slots[slot].is_lingering();
         if std::mem::replace(&mut progress.unacknowledged, unacknowledged) != unacknowledged {
             progress.last_change = self.now;
         }

@@ -1,16 +1,21 @@
 //! The real clocks and socket calls, shared by io_uring and epoll.
 
+mod files;
+
 use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, RawFd};
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::SocketFlags;
+use rustix::io::Errno;
+use rustix::net::{SendFlags, SocketFlags};
 use rustix::time::ClockId;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
+pub(crate) use self::files::{Disk, KernelFile};
 use super::Host;
+use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
 
 pub(crate) struct Kernel;
@@ -81,6 +86,21 @@ impl Host for Kernel {
         // SAFETY: This request writes one `int`, and on failure nothing.
         unsafe { libc::ioctl(fd, libc::TIOCOUTQ, &raw mut count) };
         count as usize
+    }
+
+    fn send_with_more(&self, fd: RawFd, bytes: &[u8]) -> Result<usize, i32> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL | SendFlags::MORE;
+        borrow(fd, |fd| rustix::net::send(fd, bytes, flags)).map_err(Errno::raw_os_error)
+    }
+
+    fn send_file(&self, fd: RawFd, file: &dyn OpenFile, at: u64, len: usize) -> Result<usize, i32> {
+        let file = file.descriptor().ok_or(libc::EINVAL)?;
+        borrow(fd, |fd| rustix::fs::sendfile(fd, file, Some(&mut { at }), len))
+            .map_err(Errno::raw_os_error)
+    }
+
+    fn file_system(&self) -> &'static dyn Directory {
+        &Disk
     }
 
     fn shut_output(&self, fd: RawFd) {
