@@ -104,7 +104,10 @@ impl Core {
 
     /// Notes that no more output can leave. Input that has arrived can still be read.
     pub(super) fn fail(&mut self, slot: u32, failure: Failure) {
-        let failure = *self.sockets.traffic(slot).failure.get_or_insert(failure);
+        let first = &mut self.sockets.traffic(slot).failure;
+        // A send says only `EPIPE` if a receive has taken the cause, which may be reported later.
+        first.take_if(|first| *first == Failure::Os(libc::EPIPE));
+        let failure = *first.get_or_insert(failure);
         self.reach(slot, Condition::Closed);
         self.fail_watchers(slot, failure);
     }
