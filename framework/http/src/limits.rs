@@ -18,6 +18,8 @@ pub struct Limits {
     pub head_timeout: Duration,
     /// Time that a request body may go without progress. Past it: 408.
     pub body_timeout: Duration,
+    /// Streams that one HTTP/2 connection may have open. Past it: `REFUSED_STREAM`.
+    pub stream_count: usize,
 }
 
 impl Default for Limits {
@@ -28,6 +30,7 @@ impl Default for Limits {
             body_size: 2 << 20,
             head_timeout: Duration::from_secs(10),
             body_timeout: Duration::from_secs(30),
+            stream_count: 128,
         }
     }
 }

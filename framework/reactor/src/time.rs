@@ -17,7 +17,8 @@ pub struct Instant {
 
 impl Instant {
     pub(crate) const ZERO: Self = Self { nanos: 0 };
-    pub(crate) const NEVER: Self = Self { nanos: u64::MAX };
+    /// Later than any other moment, whatever is added to either.
+    pub const NEVER: Self = Self { nanos: u64::MAX };
 
     /// The time since this instant.
     pub fn elapsed(self) -> Duration {

@@ -30,6 +30,22 @@ impl Chunk {
         }
     }
 
+    /// Splits off the first `count` bytes, without a copy. Panics if there are fewer.
+    pub(crate) fn split_to(&mut self, count: usize) -> Self {
+        if count == self.len() {
+            return std::mem::take(self);
+        }
+        match &mut self.0 {
+            Storage::Static(bytes) => bytes.split_off(..count).expect("there are enough").into(),
+            Storage::Pooled(bytes) => bytes.split_to(count).into(),
+            Storage::Shared(bytes) => bytes.split_to(count).into(),
+            Storage::Owned(bytes) => {
+                self.0 = Storage::Shared(std::mem::take(bytes).into());
+                self.split_to(count)
+            }
+        }
+    }
+
     /// Whether dropping this would do nothing.
     #[inline]
     pub(crate) fn is_static(&self) -> bool {

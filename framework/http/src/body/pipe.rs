@@ -88,6 +88,10 @@ impl Sender {
         wake(&mut state.receiver);
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        self.0.0.borrow().size < CAPACITY
+    }
+
     /// Ready when there is room, or when the receiver has gone.
     pub(crate) fn poll_room(&self, cx: &Context<'_>) -> Poll<()> {
         self.poll_until(cx, |state| state.size < CAPACITY)

@@ -1,6 +1,7 @@
 //! Serving a router: its state on each core, and the connections that use it.
 
 mod http1;
+mod http2;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -45,6 +46,7 @@ struct Core {
     scratch: Cell<Vec<u8>>,
     /// Upgrades that an exchange has left for its connection's loop, which resumes next.
     upgrades: RefCell<Vec<(Conn, Upgrade)>>,
+    http2: http2::Shared,
 }
 
 impl Core {
@@ -54,6 +56,7 @@ impl Core {
             date: Cell::new(current_date()),
             scratch: Cell::default(),
             upgrades: RefCell::default(),
+            http2: http2::Shared::default(),
         }
     }
 

@@ -33,6 +33,8 @@ enum Pause {
     /// The client must read before it is answered again.
     Backlog,
     Exchange(TaskId),
+    /// The input starts with the preface of HTTP/2.
+    Http2,
     /// The connection is to close, or belongs to another protocol now.
     Done,
 }
@@ -58,6 +60,7 @@ pub(super) async fn serve(conn: Conn, core: Local<Core>) -> io::Result<()> {
                     return Ok(());
                 }
             }
+            Pause::Http2 => return super::http2::serve(conn, core).await,
             Pause::Done => return Ok(()),
         }
     }
@@ -109,6 +112,7 @@ fn answer_one(
             app.recycle(request);
             return Some(if parser.is_midway() { Pause::Head } else { Pause::Idle });
         }
+        Err(_) if crate::wire::http2::starts_like_preface(input) => return Some(Pause::Http2),
         Err(error) => return Some(refuse(output, error, input)),
     };
     request.conn = Some(conn);

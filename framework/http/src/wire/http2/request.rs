@@ -1,0 +1,217 @@
+//! From a field block to a request's head, or to its trailers (RFC 9113, section 8).
+
+use anser::Buffer;
+use http::{Method, StatusCode, Version};
+
+use super::fields::Role;
+use super::frame::PAYLOAD_SIZE_MAX;
+use super::{Decoder, ErrorCode};
+use crate::request::{Field, Head, Span};
+use crate::{Error, Headers, Limits, syntax};
+
+/// What a head asks of its stream.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Terms {
+    pub(crate) length: Option<u64>,
+    pub(crate) expects_continue: bool,
+}
+
+/// Why a block that decoded well is not served. Only its own stream suffers.
+#[derive(Debug)]
+pub(crate) enum Refusal {
+    Malformed,
+    Answer(Error),
+}
+
+/// A block is refused politely up to this size, on the wire or decoded. Past it the
+/// connection ends, since a block that is not decoded leaves the table unusable.
+#[inline]
+pub(crate) fn block_size_max(limits: &Limits) -> usize {
+    limits.head_size.clamp(PAYLOAD_SIZE_MAX, 1 << 28) * 4
+}
+
+/// Decodes `block` into `head`. The outer error is the connection's.
+///
+/// Handlers see what HTTP/1.1 would have brought: one `cookie` field, and a `host`.
+#[inline]
+pub(crate) fn read_head(
+    decoder: &mut Decoder,
+    block: &[u8],
+    limits: &Limits,
+    head: &mut Head,
+) -> Result<Result<Terms, Refusal>, ErrorCode> {
+    let mut text = Buffer::with_capacity(1024);
+    text.extend_from_slice(b"host");
+    head.fields.clear();
+    let (mut seen, mut rare) = (Seen::default(), Rare::default());
+    let size = decoder.decode(block, block_size_max(limits), &mut text, |role, field, text| {
+        seen.note(role);
+        match role {
+            Role::Get => head.method = Method::GET,
+            Role::Scheme | Role::Malformed => {}
+            Role::Path => head.target = field.value,
+            Role::Authority => {
+                head.authority = field.value;
+                head.fields.push(Field { name: Span::between(0, 4), ..field });
+            }
+            Role::Ordinary => head.fields.push(field),
+            _ => rare.add(role, field, text, seen, head),
+        }
+    })?;
+    if !rare.cookies.is_empty() {
+        rare.join_cookies(&mut text, head);
+    }
+    if !seen.has(Role::Authority) && !seen.has(Role::Host) {
+        head.authority = Span::default();
+    }
+    (head.bytes, head.version) = (text.freeze(), Version::HTTP_2);
+    Ok(judge(seen, &rare, size, limits, head).map(|()| rare.terms))
+}
+
+/// Decodes the block that ends a body.
+pub(crate) fn read_trailers(
+    decoder: &mut Decoder,
+    block: &[u8],
+    limits: &Limits,
+) -> Result<Result<Headers, Refusal>, ErrorCode> {
+    let (mut trailers, mut count, mut is_malformed) = (Headers::new(), 0, false);
+    let add = |role: Role, field: Field, text: &[u8]| {
+        is_malformed |= role.is_pseudo() || role == Role::Malformed;
+        trailers.append_bytes(&text[field.name.range()], &text[field.value.range()]);
+        count += 1;
+    };
+    let size = decoder.decode(block, block_size_max(limits), &mut Buffer::new(), add)?;
+    let checked =
+        if is_malformed { Err(Refusal::Malformed) } else { check_size(size, count, limits) };
+    Ok(checked.map(|()| trailers))
+}
+
+/// The roles that have come so far, a bit for each.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    roles: u32,
+    /// Those of them that may come no more.
+    barred: u32,
+    violations: u32,
+}
+
+impl Seen {
+    const METHOD: u32 = bit(Role::Get) | bit(Role::OtherMethod);
+    const PSEUDO: u32 = bit(Role::Ordinary) - 1;
+
+    #[inline]
+    fn note(&mut self, role: Role) {
+        self.violations |= self.barred & bit(role);
+        self.roles |= bit(role);
+        self.barred |= match role {
+            Role::Get | Role::OtherMethod => Self::METHOD,
+            Role::Scheme | Role::Path | Role::Authority => bit(role),
+            Role::Host => Self::PSEUDO | bit(role),
+            _ => Self::PSEUDO,
+        };
+    }
+
+    #[inline]
+    fn has(self, role: Role) -> bool {
+        self.roles & bit(role) != 0
+    }
+}
+
+const fn bit(role: Role) -> u32 {
+    1 << role as u32
+}
+
+/// What the less usual fields have said.
+#[derive(Default)]
+struct Rare {
+    terms: Terms,
+    /// Each crumb of the cookie, behind a separator.
+    cookies: Buffer,
+    is_malformed: bool,
+    expects_other: bool,
+}
+
+impl Rare {
+    #[inline(never)]
+    fn add(&mut self, role: Role, field: Field, text: &[u8], seen: Seen, head: &mut Head) {
+        let value = &text[field.value.range()];
+        match role {
+            Role::OtherMethod => {
+                return head.method = Method::from_bytes(value).unwrap_or_default();
+            }
+            Role::Cookie => {
+                self.cookies.extend_from_slice(b"; ");
+                return self.cookies.extend_from_slice(value);
+            }
+            Role::Host if seen.has(Role::Authority) => {
+                self.is_malformed |= !value.eq_ignore_ascii_case(&text[head.authority.range()]);
+                return;
+            }
+            Role::Host => head.authority = field.value,
+            Role::ContentLength => {
+                let length = syntax::decimal(value);
+                let earlier = std::mem::replace(&mut self.terms.length, length);
+                self.is_malformed |= length.is_none() || earlier.is_some() && earlier != length;
+            }
+            _ => {
+                for expectation in syntax::list(value) {
+                    let known = expectation.eq_ignore_ascii_case(b"100-continue");
+                    self.terms.expects_continue |= known;
+                    self.expects_other |= !known;
+                }
+            }
+        }
+        head.fields.push(field);
+    }
+
+    fn join_cookies(&self, text: &mut Buffer, head: &mut Head) {
+        let start = text.len();
+        text.extend_from_slice(b"cookie");
+        let name = Span::between(start, text.len());
+        text.extend_from_slice(&self.cookies[2..]);
+        head.fields.push(Field { name, value: Span::between(name.range().end, text.len()) });
+    }
+}
+
+#[inline]
+fn judge(
+    seen: Seen,
+    rare: &Rare,
+    size: usize,
+    limits: &Limits,
+    head: &Head,
+) -> Result<(), Refusal> {
+    let answer = |status| Err(Refusal::Answer(Error::from_status(status)));
+    if seen.violations != 0 || seen.has(Role::Malformed) || rare.is_malformed {
+        return Err(Refusal::Malformed);
+    }
+    if seen.has(Role::OtherMethod) && head.method == Method::CONNECT {
+        let is_sound = seen.roles & Seen::PSEUDO == bit(Role::OtherMethod) | bit(Role::Authority);
+        return if is_sound {
+            answer(StatusCode::NOT_IMPLEMENTED)
+        } else {
+            Err(Refusal::Malformed)
+        };
+    }
+    let is_whole = seen.roles & Seen::METHOD != 0 && seen.has(Role::Scheme) && seen.has(Role::Path);
+    if !is_whole || head.get(head.target) == b"*" && head.method != Method::OPTIONS {
+        return Err(Refusal::Malformed);
+    }
+    check_size(size, head.fields.len(), limits)?;
+    if rare.expects_other { answer(StatusCode::EXPECTATION_FAILED) } else { Ok(()) }
+}
+
+#[inline]
+fn check_size(size: usize, count: usize, limits: &Limits) -> Result<(), Refusal> {
+    if size <= limits.head_size && count <= limits.field_count {
+        return Ok(());
+    }
+    Err(too_large(limits))
+}
+
+#[cold]
+fn too_large(limits: &Limits) -> Refusal {
+    let Limits { head_size, field_count, .. } = limits;
+    let message = format!("the fields take more than {head_size} bytes or {field_count} lines");
+    Refusal::Answer(Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message))
+}

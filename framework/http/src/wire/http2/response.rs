@@ -1,0 +1,66 @@
+//! A response's head and trailers as field blocks.
+
+use anser::Buffer;
+use http::StatusCode;
+
+use super::fields::is_about_connection;
+use super::frame::write_block;
+use super::{Encoder, StreamId};
+use crate::wire::date::Date;
+use crate::{Headers, Response};
+
+#[inline]
+pub(crate) fn write_head(
+    out: &mut Buffer,
+    encoder: &mut Encoder,
+    stream: StreamId,
+    response: &Response,
+    date: &Date,
+    ends_stream: bool,
+) {
+    write_block(out, stream, ends_stream, |out| {
+        encoder.start(out);
+        Encoder::status(out, response.status);
+        if !response.headers.notes().has_date {
+            encoder.date(out, date);
+        }
+        write_fields(out, encoder, &response.headers);
+        if let Some(length) = response.body.length().filter(|_| response.may_have_content()) {
+            Encoder::content_length(out, length);
+        }
+    });
+}
+
+pub(crate) fn write_continue(out: &mut Buffer, encoder: &mut Encoder, stream: StreamId) {
+    write_block(out, stream, false, |out| {
+        encoder.start(out);
+        Encoder::status(out, StatusCode::CONTINUE);
+    });
+}
+
+pub(crate) fn write_trailers(
+    out: &mut Buffer,
+    encoder: &mut Encoder,
+    stream: StreamId,
+    trailers: &Headers,
+) {
+    write_block(out, stream, true, |out| {
+        encoder.start(out);
+        write_fields(out, encoder, trailers);
+    });
+}
+
+#[inline(always)]
+fn write_fields(out: &mut Buffer, encoder: &mut Encoder, headers: &Headers) {
+    let (content_type, lines) = headers.stored();
+    if let Some(content_type) = content_type {
+        encoder.content_type(out, content_type);
+    }
+    if !lines.is_empty() {
+        for (name, value) in headers.iter().skip(content_type.iter().len()) {
+            if !is_about_connection(name.as_bytes()) {
+                encoder.field(out, name.as_bytes(), value);
+            }
+        }
+    }
+}
