@@ -8,3 +8,11 @@
 #[macro_use]
 mod harness;
 mod written;
+
+/// Bodies from `build.rs`. Random code has no style.
+#[allow(unused, clippy::all)]
+mod generated {
+    use crate::harness::*;
+
+    include!(concat!(env!("OUT_DIR"), "/generated.rs"));
+}

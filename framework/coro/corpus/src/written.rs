@@ -140,6 +140,30 @@ corpus! {
         yield_!(3);
     } with ();
 
+    async fn moved_in_a_branch_before_the_wait(first: Traced) {
+        let (_guard, second) = (new(2), new(3));
+        let mut number = pick(2);
+        let borrow = &mut number;
+        let _last = new(4);
+        if first.peek() > pick(2) {
+            eat(first);
+        }
+        match pick(3) {
+            0 => note(second.peek()),
+            1 => {
+                let _inner = new(5);
+                if flip() {
+                    eat(second);
+                }
+            }
+            _ => return,
+        }
+        if flip() {
+            note(std::mem::take(borrow));
+        }
+        yield_!(1);
+    } with (new(1));
+
     async fn borrows_end_before_the_wait_on_their_path() -> u32 {
         let items = [new(1), new(2)];
         let first = &items[0];

@@ -159,6 +159,10 @@ pub fn conjuncts(condition: &mut Expr) -> Vec<&mut Expr> {
     all
 }
 
+pub fn block_expr(block: syn::Block) -> Expr {
+    Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block })
+}
+
 pub fn take(expr: &mut Expr) -> Expr {
     mem::replace(expr, Expr::PLACEHOLDER)
 }

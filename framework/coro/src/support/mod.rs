@@ -21,7 +21,7 @@ pub mod methods {
         AnyReceiver as _, BorrowReceiver as _, CopyReceiver as _, HasDrop as _, HasNoDrop as _,
         IsBorrow as _, IsBorrowed as _, IsConsumed as _, IsCopy as _, IsIterable as _,
         IsIterator as _, IsNoIterable as _, IsNoIterator as _, IsNoOption as _, IsNoResult as _,
-        IsOption as _, IsOwner as _, IsResult as _,
+        IsOption as _, IsOwner as _, IsResult as _, IsSpareBorrow as _,
     };
 }
 

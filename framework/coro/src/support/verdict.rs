@@ -102,6 +102,7 @@ macro_rules! answer {
 
 answer!(IsCopy::__owns -> Gone, for [T: Copy] Probe<T>);
 answer!(IsBorrow::__owns -> Gone, for [T: ?Sized] Probe<&mut T>);
+answer!(IsSpareBorrow::__owns -> Gone, for [T: ?Sized] Probe<Option<&mut T>>);
 answer!(IsOwner::__owns -> Keep, for [T: ?Sized] &Probe<T>);
 
 /// Names `Drop` as a bound: what matters is the impl, and not `needs_drop`.

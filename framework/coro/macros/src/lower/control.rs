@@ -3,13 +3,13 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{BinOp, Error, Expr, ExprIf, ExprMatch, Pat, parse_quote, parse_quote_spanned};
+use syn::{BinOp, Error, Expr, ExprIf, ExprMatch, Pat, Type, parse_quote, parse_quote_spanned};
 
-use super::Lowerer;
+use super::{Lowerer, moved};
 use crate::ir::{Arm, Effect, Head, Kind, Label};
 use crate::pattern;
 use crate::scan::{Destination, Target, scan};
-use crate::syntax::{attributes, conjuncts, generated, peel, take, waits};
+use crate::syntax::{attributes, block_expr, conjuncts, generated, peel, take, waits};
 
 /// Whether a wait in `expr` runs only on some paths, or in a scope of its own.
 pub fn is_control(expr: &Expr) -> bool {
@@ -31,14 +31,28 @@ impl Lowerer {
     pub(super) fn evaluate(&mut self, mut expr: Expr, destination: &Destination) {
         self.statement(|this| {
             if waits(&expr) && is_control(peel(&mut expr)) {
-                return this.control(take(peel(&mut expr)), destination);
+                return this.control(take(peel(&mut expr)), destination, true);
             }
             let value = this.value(expr);
             this.plain(destination.store(value));
         });
     }
 
-    pub(super) fn control(&mut self, expr: Expr, destination: &Destination) {
+    /// Evaluates `expr` into a new variable. A known type lets the arms of a branch coerce to it.
+    pub(super) fn control_value(
+        &mut self,
+        expr: Expr,
+        ty: Option<&Type>,
+        ends_statement: bool,
+    ) -> Expr {
+        let span = expr.span();
+        let result = self.reserve("value", span, ty);
+        self.control(expr, &Destination::Variable(result.clone()), ends_statement);
+        moved(&result, generated(span))
+    }
+
+    /// `ends_statement` says that nothing runs between the end of `expr` and the drop of its temporaries.
+    fn control(&mut self, expr: Expr, destination: &Destination, ends_statement: bool) {
         self.check_cfg(attributes(&expr));
         let span = generated(expr.span());
         match expr {
@@ -51,7 +65,7 @@ impl Lowerer {
                 this.names.targets.truncate(depth);
             }),
             Expr::If(e) => self.branch(e, destination),
-            Expr::Match(e) => self.arms(e, destination),
+            Expr::Match(e) => self.arms(e, destination, ends_statement),
             Expr::Loop(e) => {
                 let (exit, next) = (self.names.label(), self.names.label());
                 self.enter(e.label, exit, Some(next), destination);
@@ -64,7 +78,7 @@ impl Lowerer {
                 let expr = parse_quote_spanned! {span=>
                     #label loop { if #cond #body else { break } }
                 };
-                self.control(expr, destination);
+                self.control(expr, destination, ends_statement);
             }
             Expr::ForLoop(e) => {
                 let (label, pattern, source, body) = (e.label, e.pat, e.expr, e.body);
@@ -88,7 +102,7 @@ impl Lowerer {
                     BinOp::And(_) => parse_quote!(if (#left) { #right } else { false }),
                     _ => parse_quote!(if (#left) { true } else { #right }),
                 };
-                self.control(expr, destination);
+                self.control(expr, destination, ends_statement);
             }
             Expr::Unsafe(e) => {
                 let message = "an `unsafe` block cannot hold a wait; end it before the wait";
@@ -115,7 +129,7 @@ impl Lowerer {
 
     fn branch(&mut self, mut e: ExprIf, destination: &Destination) {
         let block = e.then_branch;
-        let then = |this: &mut Self| this.evaluate(parse_quote!(#block), destination);
+        let then = |this: &mut Self| this.evaluate(block_expr(block), destination);
         let otherwise = |this: &mut Self| match e.else_branch {
             Some((_, otherwise)) => this.evaluate(*otherwise, destination),
             None => this.finish(destination),
@@ -174,7 +188,7 @@ impl Lowerer {
         self.push(Kind::Branch(Head::If(condition.into_token_stream()), arms), head);
     }
 
-    fn arms(&mut self, e: ExprMatch, destination: &Destination) {
+    fn arms(&mut self, e: ExprMatch, destination: &Destination, ends_statement: bool) {
         let (mut place, is_temporary) = self.scrutinee(*e.expr);
         let mut head = vec![scan(&mut self.names, |scanner| scanner.place(&mut place))];
         let mut arms = Vec::new();
@@ -183,7 +197,8 @@ impl Lowerer {
             let mut guard = Effect::NONE;
             scan(&mut self.names, |s| guard = s.guard(&mut arm.pat));
             head.push(guard.optional());
-            let keep_rest = is_temporary && waits(&arm.body);
+            // The parts that `_` leaves are dropped with the arm, so nothing may follow it.
+            let keep_rest = ends_statement && is_temporary && waits(&arm.body);
             arms.push(self.pattern_arm(&mut place, keep_rest, arm.pat, |this| {
                 this.evaluate(*arm.body, destination);
             }));

@@ -5,6 +5,7 @@
 
 mod control;
 mod operands;
+mod spares;
 mod temporaries;
 
 use std::mem;
@@ -77,8 +78,15 @@ impl Lowerer {
             (stmts.into_iter()).filter_map(|stmt| self.unless_item(stmt)).collect();
         let count = stmts.iter().rposition(stmt_waits).map_or(0, |at| at + 1);
         let rest = stmts.split_off(count);
-        for (index, stmt) in stmts.into_iter().enumerate() {
-            let wait_follows = index + 1 < count;
+        let mut stmts = stmts.into_iter();
+        while let Some(mut stmt) = stmts.next() {
+            let wait_follows = stmts.len() > 0;
+            if let syn::Stmt::Expr(branch @ (Expr::If(_) | Expr::Match(_)), None) = &mut stmt
+                && !waits(branch)
+            {
+                let later: Vec<_> = stmts.as_slice().iter().chain(&rest).collect();
+                self.spare_locals(branch, &later);
+            }
             match stmt {
                 syn::Stmt::Expr(tail, None) if !wait_follows && rest.is_empty() => {
                     return self.evaluate(tail, destination);
@@ -135,7 +143,15 @@ impl Lowerer {
         };
         let (temporaries, prelude) = self.collect(|this| {
             if let Some(init) = &mut local.init {
-                *init.expr = this.typed_value(take(&mut init.expr), ty.as_ref());
+                let value = take(&mut init.expr);
+                *init.expr = match waits(&value) && control::is_control(&value) {
+                    true => this.control_value(
+                        value,
+                        ty.as_ref(),
+                        pattern::as_variable(&local.pat).is_some(),
+                    ),
+                    false => this.value(value),
+                };
             }
         });
         if temporaries.is_empty() {

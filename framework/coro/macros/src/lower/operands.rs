@@ -3,13 +3,13 @@
 use proc_macro2::{Span, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Type, parse_quote};
+use syn::{Error, Expr, parse_quote};
 
 use super::control::is_control;
 use super::{Lowerer, moved};
 use crate::emit::verdict;
 use crate::ir::{self, Effect, Kind, Wait};
-use crate::scan::{Destination, Meaning, scan};
+use crate::scan::{Meaning, scan};
 use crate::syntax::{
     Role, as_name, attributes, each_token, generated, is_compound_assignment, is_literal, operands,
     peel, root, take, waits,
@@ -17,20 +17,12 @@ use crate::syntax::{
 
 impl Lowerer {
     /// Writes out all of `expr` up to its last wait, and returns what remains to be evaluated.
-    pub(super) fn value(&mut self, expr: Expr) -> Expr {
-        self.typed_value(expr, None)
-    }
-
-    /// As [`Self::value`]. A known type lets the arms of a branch coerce to it.
-    pub(super) fn typed_value(&mut self, mut expr: Expr, ty: Option<&Type>) -> Expr {
+    pub(super) fn value(&mut self, mut expr: Expr) -> Expr {
         if !waits(&expr) {
             return expr;
         }
         if is_control(&expr) {
-            let span = expr.span();
-            let result = self.reserve("value", span, ty);
-            self.control(expr, &Destination::Variable(result.clone()));
-            return moved(&result, generated(span));
+            return self.control_value(expr, None, false);
         }
         self.check_cfg(attributes(&expr));
         match expr {
