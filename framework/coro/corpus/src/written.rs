@@ -323,6 +323,17 @@ corpus! {
         Ok(total + all[yield_!(6) as usize % 3].peek())
     } with ();
 
+    async fn operands_of_a_tail_are_dropped_among_its_temporaries() -> Result<u32, Traced> {
+        let first = { mix(new(1), &new(2), yield_!(1)) };
+        let all = { (new(3), new(4).peek(), yield_!(2), new(5), new(6).peek(), attempt(7)?) };
+        let second = { mix(fallible(8).await?, &new(10), attempt(11)?.peek()) };
+        let third = match pick(2) {
+            0 => mix(new(12), &new(13), yield_!(3)),
+            _ => u32::from(flip() && mix(new(14), &new(15), yield_!(4)) > 0),
+        };
+        Ok(mix(new(all.1), &new(16), yield_!(first + second + third)))
+    } with ();
+
     async fn lazy_operators_skip_their_waits() -> bool {
         let either = new(1).peek() == pick(2) || yield_!(new(2).peek()) > 1;
         either && child(new(3)).await > 3 || yield_!(1) == 0 && flip()

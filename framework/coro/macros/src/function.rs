@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Error, FnArg, ItemFn, Pat, PatType, Path, Result, ReturnType, Stmt, Type, parse_quote};
 
@@ -101,7 +101,9 @@ fn rewrite(options: Options, mut function: ItemFn) -> Result<TokenStream> {
         .into_iter()
         .partition(|stmt| matches!(stmt, Stmt::Item(_)));
     let frame = emit::frame(&interface, &lower::body(&interface, stmts)?);
-    let code = syn::Expr::Verbatim(quote!(#(#items)* #frame));
+    // Earlier editions drop some temporaries at other times. Parsing this refuses them.
+    let edition = quote_spanned!(interface.name.span()=> #[cfg(false)] if true && let () = () {});
+    let code = syn::Expr::Verbatim(quote!(#edition #(#items)* #frame));
     function.block.stmts.push(Stmt::Expr(code, None));
     Ok(function.into_token_stream())
 }

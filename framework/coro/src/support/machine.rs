@@ -10,8 +10,8 @@ pub trait State: Sized {
     const NAME: &'static str;
     const PARAMETERS: &'static [Stored];
     const WAITS: &'static [Suspension];
-    const FINISHED: Self;
 
+    fn finished() -> Self;
     fn progress(&self) -> Progress;
 }
 
@@ -36,6 +36,19 @@ impl<S, F, R> Machine<S, F, R> {
     pub(crate) fn new(state: S, step: F) -> Self {
         const { assert!(size_of::<F>() == 0) };
         Self { state, step, resume: PhantomData }
+    }
+
+    /// Keeps the start, which runs once, out of the code that resumes.
+    ///
+    /// Were the step returned, the optimiser would stop following the usual ones into the caller's `match`.
+    #[cold]
+    #[inline(never)]
+    fn advance_out_of_line<Cx: ?Sized, T>(&mut self, cx: &mut Cx, step: &mut Option<T>)
+    where
+        S: State,
+        F: Fn(&mut S, &mut Cx, Option<R>) -> T,
+    {
+        *step = Some(self.advance(cx, None));
     }
 
     #[inline(always)]
@@ -69,6 +82,11 @@ where
 
     #[inline]
     fn resume(&mut self, cx: &mut Cx, with: R) -> Step<Y, O> {
+        if matches!(self.state.progress(), Progress::Fresh | Progress::Finished) {
+            let mut step = None;
+            self.advance_out_of_line(cx, &mut step);
+            return step.expect("the call above set it");
+        }
         self.advance(cx, Some(with))
     }
 }
@@ -101,17 +119,17 @@ struct FinishOnPanic<'a, S: State>(&'a mut S);
 
 impl<S: State> Drop for FinishOnPanic<'_, S> {
     fn drop(&mut self) {
-        *self.0 = S::FINISHED;
+        *self.0 = S::finished();
     }
 }
 
 /// Takes the stored values out for a step. If the step ends the body, nothing is put back.
 #[inline(always)]
 pub fn take<S: State>(state: &mut S) -> S {
-    mem::replace(state, S::FINISHED)
+    mem::replace(state, S::finished())
 }
 
-/// Stores the next state. A running body has left `FINISHED` there, which needs no drop.
+/// Stores the next state. A running body has left the finished state there, which needs no drop.
 #[inline(always)]
 pub fn suspend<S>(state: &mut S, next: S) {
     mem::forget(mem::replace(state, next));

@@ -25,6 +25,9 @@ pub mod methods {
     };
 }
 
+/// The type of the `else` block of a `let`.
+pub enum ElseMustDiverge {}
+
 /// Makes a value expression of a variable.
 #[inline(always)]
 pub fn value<T>(value: T) -> T {

@@ -6,6 +6,7 @@
 
 mod context;
 mod io;
+mod refusals;
 #[cfg(feature = "serde")]
 mod snapshot;
 mod values;

@@ -80,7 +80,7 @@ pub fn frame(interface: &Interface, body: &Body) -> TokenStream {
         #[allow(unreachable_code, unused_assignments, unused_mut, unused_parens)]
         #[allow(clippy::diverging_sub_expression)]
         __coro::frame::<#lent, #yields, #resume, #output, _, _>(
-            __State::Fresh(#(#arguments),*),
+            EndBorrowsBeforeAWait::Fresh(#(#arguments),*),
             #[inline(always)]
             |#frame, #context, #with| {
                 #(let #types = __coro::Probe::UNKNOWN;)*
@@ -97,7 +97,7 @@ fn step(interface: &Interface, segments: &[Segment<'_>], states: &[&Segment<'_>]
     let mut code = quote! {
         match #frame {
             #(#arms)*
-            __State::Finished => __coro::misuse(#name, "resumed after it finished"),
+            EndBorrowsBeforeAWait::Finished => __coro::misuse(#name, "resumed after it finished"),
         }
     };
 
@@ -145,13 +145,13 @@ fn resume(interface: &Interface, state: &Segment<'_>) -> TokenStream {
         quote!(let ::core::option::Option::Some(#answer) = #with else { __coro::never() };);
     match state.wait {
         Some(wait) if wait.is_await => quote_spanned! {generated(wait.span)=>
-            __State::#variant(child, ..) => {
+            EndBorrowsBeforeAWait::#variant(child, ..) => {
                 #answered
                 let #answer = match __coro::resume::<_, #yields, #resume, _>(child, #context, #answer) {
                     __coro::Step::Yield(yielded) => return __coro::Step::Yield(yielded),
                     __coro::Step::Done(output) => output,
                 };
-                let __State::#variant(child, #fields) = #take;
+                let EndBorrowsBeforeAWait::#variant(child, #fields) = #take;
                 __coro::discard(child);
                 break #label #arguments;
             }
@@ -159,9 +159,9 @@ fn resume(interface: &Interface, state: &Segment<'_>) -> TokenStream {
         wait => {
             let answered = wait.map(|_| answered);
             quote! {
-                __State::#variant(..) => {
+                EndBorrowsBeforeAWait::#variant(..) => {
                     #answered
-                    let __State::#variant(#fields) = #take;
+                    let EndBorrowsBeforeAWait::#variant(#fields) = #take;
                     break #label #arguments;
                 }
             }

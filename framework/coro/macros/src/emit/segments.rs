@@ -280,7 +280,7 @@ impl Writer<'_, '_> {
             return quote_spanned! {span=>
                 let yielded: #yields = #operand;
                 #pack
-                __coro::suspend(#frame, __State::#variant(#fields));
+                __coro::suspend(#frame, EndBorrowsBeforeAWait::#variant(#fields));
                 return __coro::Step::Yield(yielded);
             };
         }
@@ -294,7 +294,7 @@ impl Writer<'_, '_> {
             #pack
             match step {
                 __coro::Step::Yield(yielded) => {
-                    __coro::suspend(#frame, __State::#variant(child, #fields));
+                    __coro::suspend(#frame, EndBorrowsBeforeAWait::#variant(child, #fields));
                     return __coro::Step::Yield(yielded);
                 }
                 __coro::Step::Done(#answer) => {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::verdict;
 use crate::flow::{Holding, Needs};
@@ -95,9 +95,9 @@ impl Body {
                 Slot::Absent => return TokenStream::new(),
                 Slot::Vacant => return self.vacate(*variable, holding, &scope),
                 Slot::Value => self.place(*variable),
-                // A loop brings back what its head parked.
+                // It is in its field already.
                 Slot::Parked { origin, .. } if *holding == Holding::Parked(*origin) => {
-                    self.park(*variable, holding, &scope)
+                    return TokenStream::new();
                 }
                 Slot::Parked { arrivals, .. } => (arrivals.iter())
                     .map(|arrival| match arrival == holding {
@@ -124,10 +124,7 @@ impl Body {
                 quote!(#[allow(unused)] let #mutability #name; #alias #tie)
             }
             Slot::Value => quote!(#[allow(unused)] let #mutability #name = #field; #alias),
-            Slot::Parked { .. } => {
-                let parked = hidden("parked", variable);
-                quote!(let #parked = #field;)
-            }
+            Slot::Parked { .. } => quote!(let #field = #field;),
         }
     }
 
@@ -149,8 +146,7 @@ impl Body {
 
     fn park(&self, variable: VariableId, holding: &Holding, scope: &[VariableId]) -> TokenStream {
         let Holding::Value(uses) = holding else {
-            let parked = hidden("parked", variable);
-            return quote!(#parked);
+            return field(variable).into_token_stream();
         };
         if uses.contains(&Use::Moved) {
             let check = self.require_empty(variable, holding, scope);

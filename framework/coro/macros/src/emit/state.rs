@@ -1,4 +1,6 @@
 //! The state enum. It is generic over every field, so that no local needs a type annotation.
+//!
+//! Its name is advice, because rustc quotes it when a borrow crosses a wait.
 
 use std::collections::BTreeSet;
 
@@ -44,17 +46,22 @@ pub fn declare(interface: &Interface, body: &Body, states: &[&Segment<'_>]) -> T
     let save = (interface.options.snapshot).then(|| save(interface, &variants, &generics));
     quote! {
         #fork
-        enum __State<#(#generics),*> {
+        enum EndBorrowsBeforeAWait<#(#generics),*> {
             #(#declarations,)*
             Finished,
         }
 
-        impl<#(#generics),*> __coro::State for __State<#(#generics),*> {
+        impl<#(#generics),*> __coro::State for EndBorrowsBeforeAWait<#(#generics),*> {
             const NAME: &'static ::core::primitive::str = #name;
             const PARAMETERS: &'static [__coro::Stored] = #parameters;
             const WAITS: &'static [__coro::Suspension] =
                 &[#(__coro::Suspension { line: #lines, stored: #stored }),*];
-            const FINISHED: Self = Self::Finished;
+
+            // A constant would be copied whole, where this writes only the tag.
+            #[inline]
+            fn finished() -> Self {
+                Self::Finished
+            }
 
             #[inline]
             fn progress(&self) -> __coro::Progress {
@@ -100,7 +107,7 @@ fn save(interface: &Interface, variants: &[Variant], generics: &[&Ident]) -> Tok
     let (hash, finished, home) = (interface.source_hash, variants.len(), &interface.options.home);
     let result = quote!(::core::result::Result);
     quote! {
-        impl<#(#generics: __coro::Field),*> __coro::Save for __State<#(#generics),*> {
+        impl<#(#generics: __coro::Field),*> __coro::Save for EndBorrowsBeforeAWait<#(#generics),*> {
             const SOURCE_HASH: ::core::primitive::u64 = #hash;
 
             fn save(&self, writer: &mut __coro::Writer) -> #result<(), #home::SnapshotError> {

@@ -38,6 +38,19 @@ impl Lowerer {
         });
     }
 
+    /// As [`Self::evaluate`], for the last expression of a block. There, and only there, rustc
+    /// drops the outermost operands among the temporaries, and not before them.
+    pub(super) fn tail(&mut self, mut expr: Expr, destination: &Destination) {
+        let mut expr = take(peel(&mut expr));
+        if is_control(&expr) || matches!(expr, Expr::Await(_) | Expr::Macro(_)) {
+            return self.evaluate(expr, destination);
+        }
+        self.statement(|this| {
+            this.split_operands(&mut expr, true);
+            this.plain(destination.store(quote!({ #expr })));
+        });
+    }
+
     /// Evaluates `expr` into a new variable. A known type lets the arms of a branch coerce to it.
     pub(super) fn control_value(
         &mut self,
@@ -97,12 +110,13 @@ impl Lowerer {
                 self.evaluate(expr, destination);
             }
             Expr::Binary(e) => {
-                let (left, right) = (e.left, e.right);
-                let expr = match e.op {
-                    BinOp::And(_) => parse_quote!(if (#left) { #right } else { false }),
-                    _ => parse_quote!(if (#left) { true } else { #right }),
-                };
-                self.control(expr, destination, ends_statement);
+                let is_or = matches!(e.op, BinOp::Or(_));
+                let right = |this: &mut Self| this.evaluate(*e.right, destination);
+                let decided = |this: &mut Self| this.plain(destination.store(is_or));
+                match is_or {
+                    true => self.test(*e.left, decided, right),
+                    false => self.test(*e.left, right, decided),
+                }
             }
             Expr::Unsafe(e) => {
                 let message = "an `unsafe` block cannot hold a wait; end it before the wait";

@@ -89,7 +89,7 @@ impl Lowerer {
             }
             match stmt {
                 syn::Stmt::Expr(tail, None) if !wait_follows && rest.is_empty() => {
-                    return self.evaluate(tail, destination);
+                    return self.tail(tail, destination);
                 }
                 syn::Stmt::Expr(expr, None) => self.evaluate(expr, &Destination::Unit),
                 syn::Stmt::Expr(expr, Some(semi)) => self.statement(|this| {
@@ -242,7 +242,7 @@ impl Lowerer {
 
     /// Lowers the `else` of a `let`, which has no value to give.
     fn diverge(&mut self, otherwise: Expr) {
-        let never = parse_quote!(__coro::Gone);
+        let never = parse_quote!(__coro::ElseMustDiverge);
         let end = self.reserve("end_of_else", otherwise.span(), Some(&never));
         self.evaluate(otherwise, &Destination::Variable(end));
         self.push_repeatable(quote!(__coro::never();), Effect::Stop);
@@ -318,7 +318,11 @@ impl Lowerer {
     /// Gives `()` to the destination.
     fn finish(&mut self, destination: &Destination) {
         if !matches!(destination, Destination::Unit) {
-            self.plain(destination.store(quote!(())));
+            let span = match destination {
+                Destination::Variable(name) => name.span(),
+                _ => Span::mixed_site(),
+            };
+            self.plain(destination.store(quote_spanned!(span=> ())));
             self.make_repeatable();
         }
     }

@@ -24,7 +24,9 @@ impl Lowerer {
         if is_control(&expr) {
             return self.control_value(expr, None, false);
         }
-        self.check_cfg(attributes(&expr));
+        if matches!(expr, Expr::Await(_) | Expr::Macro(_)) {
+            self.check_cfg(attributes(&expr));
+        }
         match expr {
             Expr::Await(e) => self.wait(*e.base, true, e.await_token.span),
             Expr::Macro(e) => {
@@ -40,15 +42,7 @@ impl Lowerer {
                 self.wait(operand, false, e.mac.path.span())
             }
             _ => {
-                self.split_operands(&mut expr);
-                if let Expr::Struct(e) = &mut expr {
-                    // Shorthand cannot show an operand that was replaced.
-                    for field in
-                        e.fields.iter_mut().filter(|field| !matches!(field.expr, Expr::Path(_)))
-                    {
-                        field.colon_token.get_or_insert_default();
-                    }
-                }
+                self.split_operands(&mut expr, false);
                 expr
             }
         }
@@ -64,7 +58,8 @@ impl Lowerer {
         moved(&self.name_value("answer", parse_quote!(#answer)), span)
     }
 
-    fn split_operands(&mut self, expr: &mut Expr) {
+    pub(super) fn split_operands(&mut self, expr: &mut Expr, is_tail: bool) {
+        self.check_cfg(attributes(expr));
         if let Expr::Binary(e) = expr
             && is_compound_assignment(e.op)
             && !is_inert_place(&mut e.left)
@@ -88,7 +83,7 @@ impl Lowerer {
             **operand = self.value(take(operand));
             match *role {
                 _ if index == last => {}
-                Role::Value => self.hold_value(operand),
+                Role::Value => self.hold_value(operand, is_tail),
                 Role::Callee if matches!(operand, Expr::Path(_)) && !self.is_local(operand) => {}
                 _ => {
                     let is_temporary = self.hold_place(operand, later);
@@ -98,12 +93,25 @@ impl Lowerer {
                 }
             }
         }
+        // The operands in variables must not be moved out while a temporary can still follow them.
+        if is_tail && self.pending_operands > 0 && self.temporaries.len() > self.pending_operands {
+            for (operand, _) in all[last..].iter_mut().filter(|(_, role)| *role == Role::Value) {
+                self.hold_value(operand, true);
+            }
+        }
         self.pending_operands = outer_operands;
+        if let Expr::Struct(e) = expr {
+            // Shorthand cannot show an operand that was replaced.
+            for field in e.fields.iter_mut().filter(|field| !matches!(field.expr, Expr::Path(_))) {
+                field.colon_token.get_or_insert_default();
+            }
+        }
 
         // A method that takes `self` would have moved its receiver before the wait, which
         // changes the order of drops unless the receiver was the newest value anyway.
         if let (Some((name, arity)), Some((receiver, is_temporary, count))) = (method, receiver)
-            && !(is_temporary && outer_operands == 0 && count == self.temporaries.len())
+            && !(is_temporary
+                && (is_tail || outer_operands == 0 && count == self.temporaries.len()))
         {
             let check = verdict::refuse_if_consumed(&receiver, &name, arity);
             self.push(Kind::Plain(check), Effect::NONE);
@@ -111,7 +119,7 @@ impl Lowerer {
     }
 
     /// Evaluates an operand now, because a wait comes before its use.
-    fn hold_value(&mut self, operand: &mut Expr) {
+    fn hold_value(&mut self, operand: &mut Expr, among_temporaries: bool) {
         if is_literal(operand) {
             return;
         }
@@ -122,7 +130,16 @@ impl Lowerer {
         }
         self.keep_temporaries(operand);
         let span = generated(operand.span());
-        *operand = moved(&self.name_value("operand", take(operand)), span);
+        let value = take(operand);
+        let name = if among_temporaries {
+            let (variable, name) = self.names.hide("operand", span);
+            self.temporaries.push(variable);
+            self.plain(quote!(#name = #value;));
+            name
+        } else {
+            self.name_value("operand", value)
+        };
+        *operand = moved(&name, span);
         self.pending_operands += 1;
     }
 

@@ -1,0 +1,38 @@
+use anser_coro::coro;
+
+#[coro(yield = (), resume = usize)]
+async fn element_before_wait(mut rows: Vec<Vec<usize>>) {
+    rows[0].push(yield_!());
+    rows[0][1] += yield_!();
+}
+
+#[coro(yield = usize, resume = usize)]
+async fn receiver_changed_by_argument(mut n: usize) -> usize {
+    n.max(yield_!(std::mem::take(&mut n)))
+}
+
+#[coro(yield = (), resume = usize)]
+async fn context_before_wait(#[context] level: &mut usize) -> bool {
+    *level == yield_!()
+}
+
+#[coro(yield = String)]
+async fn macro_in_operand() {
+    yield_!(dbg!(String::new()));
+}
+
+#[coro(yield = ())]
+async fn macro_as_pattern(value: u32) {
+    let some_pattern!() = value;
+    yield_!();
+}
+
+#[coro(yield = ())]
+async fn item_in_block() {
+    loop {
+        static COUNT: u32 = 0;
+        yield_!();
+    }
+}
+
+fn main() {}
