@@ -89,8 +89,11 @@ impl Rings {
 
     /// Whether a driver's sleep would end now.
     pub(super) fn has_news(&self, ring: usize) -> bool {
-        let Ring { stirred, completions, bell, .. } = &self.rings[ring];
-        !stirred.is_empty() || !completions.is_empty() || bell.0.load(Ordering::Relaxed)
+        self.is_behind(ring) || self.rings[ring].bell.0.load(Ordering::Relaxed)
+    }
+
+    fn is_behind(&self, ring: usize) -> bool {
+        !(self.rings[ring].stirred.is_empty() && self.rings[ring].completions.is_empty())
     }
 
     pub(super) fn holds(&self, fd: RawFd) -> bool {
@@ -303,7 +306,7 @@ impl Driver for SimulatedDriver {
     }
 
     fn is_behind(&mut self) -> bool {
-        false
+        with_world(|world| world.rings.is_behind(self.ring))
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
