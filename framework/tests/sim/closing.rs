@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use anser::sim::{self, Simulation};
-use anser::{Conn, Server, join, join3, net, task, time};
+use anser::{Conn, Server, join, join3, net, select, task, time};
 
 use crate::support::{
     assert_done_or_reset, check_echo, crowd, echo, message, moment, read_to_end, reliable, server,
@@ -44,6 +44,23 @@ fn abort_or_panic_is_never_taken_for_a_clean_end() {
             read_to_end(*conn).await
         };
         assert_eq!(outcome.await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        Ok(())
+    });
+}
+
+#[test]
+fn abort_during_a_send_that_nobody_awaits_closes_the_socket() {
+    async fn send_and_abort(conn: Conn) {
+        conn.write("x");
+        select(conn.recv(), task::yield_now()).await;
+        conn.abort();
+    }
+    reliable(100).run(async || {
+        let server = sim::start(server().serve(send_and_abort)).await?;
+        for _ in 0..20 {
+            let outcome = async { read_to_end(*net::connect(server.local_addr()).await?).await };
+            assert_eq!(outcome.await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        }
         Ok(())
     });
 }

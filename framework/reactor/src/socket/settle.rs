@@ -104,6 +104,8 @@ impl Core {
     /// still sends and receives here.
     #[cold]
     fn settle_transition(&mut self, slot: u32) -> bool {
+        // Each of these waits for the send in flight, so its end must bring the socket here again.
+        self.sockets.slots[slot].flags.remove(Flags::SENDING_QUIETLY);
         if self.sockets.slots[slot].phase == Phase::Closing {
             self.settle_closing(slot);
         }
