@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::core::with_core;
+use crate::core::{try_with_core, with_core};
 
 /// A key to a value of which each core has its own. The key is `Copy` and valid everywhere,
 /// so a frame can hold it and still move; the values need not be `Send`.
@@ -64,15 +64,27 @@ impl<T: 'static> Local<T> {
         self.cell().borrow().clone()
     }
 
+    /// Like [`share`](Self::share), or `None` off a loop and on a core without a value.
+    #[inline]
+    #[track_caller]
+    pub fn try_share(self) -> Option<Rc<T>> {
+        Some(self.find()?.borrow().clone())
+    }
+
+    #[inline]
+    fn find(self) -> Option<Rc<RefCell<Rc<T>>>> {
+        let found = try_with_core(|core| {
+            core.locals.iter().find(|(key, _)| *key == self.key).map(|(_, cell)| cell.clone())
+        });
+        found??.downcast().ok()
+    }
+
     #[inline]
     #[track_caller]
     fn cell(self) -> Rc<RefCell<Rc<T>>> {
-        let found = with_core(|core| {
-            core.locals.iter().find(|(key, _)| *key == self.key).map(|(_, cell)| cell.clone())
-        });
-        match found.and_then(|cell| cell.downcast().ok()) {
+        match self.find() {
             Some(cell) => cell,
-            None => panic!("this core has no Local<{}>; see `Server::state`", type_name::<T>()),
+            None => panic!("this thread has no Local<{}>; see `Server::state`", type_name::<T>()),
         }
     }
 }

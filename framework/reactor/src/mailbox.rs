@@ -106,6 +106,7 @@ struct Inbox {
 #[derive(Default)]
 pub(crate) struct Mail {
     pub(crate) wakes: Vec<Id>,
+    pub(crate) unparks: Vec<Id>,
     pub(crate) guests: Vec<Guest>,
     /// What was given up off its loop, each with that loop's serial.
     pub(crate) abandoned: Vec<(u32, Stray)>,
@@ -119,7 +120,12 @@ pub(crate) enum Stray {
 
 impl Inbox {
     const EMPTY: Self = Self {
-        mail: Mail { wakes: Vec::new(), guests: Vec::new(), abandoned: Vec::new() },
+        mail: Mail {
+            wakes: Vec::new(),
+            unparks: Vec::new(),
+            guests: Vec::new(),
+            abandoned: Vec::new(),
+        },
         doorbell: None,
         asleep: false,
         hospitable: false,
@@ -148,18 +154,27 @@ impl Mailbox {
     }
 
     pub(crate) fn wake(&self, task: Id) {
+        self.list(task, |mail| &mut mail.wakes);
+    }
+
+    pub(crate) fn unpark(&self, task: Id) {
+        self.list(task, |mail| &mut mail.unparks);
+    }
+
+    #[inline]
+    fn list(&self, task: Id, choose: impl FnOnce(&mut Mail) -> &mut Vec<Id>) {
         let mut inbox = self.lock();
         if inbox.doorbell.is_none() {
             return;
         }
-        let wakes = &mut inbox.mail.wakes;
+        let tasks = choose(&mut inbox.mail);
         // Repeats are squeezed out before the list grows, so the count of tasks bounds it.
-        if wakes.len() == wakes.capacity() && wakes.len() >= 4096 {
-            wakes.sort_unstable();
-            wakes.dedup();
-            wakes.reserve(wakes.len());
+        if tasks.len() == tasks.capacity() && tasks.len() >= 4096 {
+            tasks.sort_unstable();
+            tasks.dedup();
+            tasks.reserve(tasks.len());
         }
-        wakes.push(task);
+        tasks.push(task);
         Self::ring(inbox);
     }
 
@@ -185,8 +200,9 @@ impl Mailbox {
     /// Asks for the doorbell from now on, unless there is mail already.
     pub(crate) fn try_sleep(&self) -> bool {
         let mut inbox = self.lock();
-        let Mail { wakes, guests, abandoned } = &inbox.mail;
-        inbox.asleep = wakes.is_empty() && guests.is_empty() && abandoned.is_empty();
+        let Mail { wakes, unparks, guests, abandoned } = &inbox.mail;
+        inbox.asleep =
+            wakes.is_empty() && unparks.is_empty() && guests.is_empty() && abandoned.is_empty();
         inbox.asleep
     }
 

@@ -226,6 +226,7 @@ impl Core {
 
     fn deliver(&mut self, mail: &mut Mail) {
         mail.wakes.drain(..).for_each(|task| self.scheduler.wake_id(task));
+        mail.unparks.drain(..).for_each(|task| self.scheduler.unpark(task));
         mail.guests.drain(..).for_each(|guest| self.welcome(guest));
         for (serial, stray) in mail.abandoned.drain(..) {
             match stray {

@@ -9,9 +9,11 @@ use anser_pool::Id;
 use super::body::PooledBody;
 use super::{TaskFlags, run};
 use crate::core::try_with_core;
+use crate::mailbox::Mailbox;
 use crate::{Armed, Event, Failure, Until, Wait};
 
-/// Names a task. Once the task has ended, or on another core, its methods do nothing.
+/// Names a task. Once the task has ended, its methods do nothing. Nor do they on another
+/// core, but for [`unpark`](Self::unpark).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct TaskId(pub(crate) Id);
@@ -40,6 +42,14 @@ impl TaskId {
                 core.scheduler.wake_id(self.0);
             }
         });
+    }
+
+    /// Ends the task's [`park`](super::park), or else its next one. It works from any thread.
+    pub fn unpark(self) {
+        let here = try_with_core(|core| {
+            (core.seat.number() == self.0.core()).then(|| core.scheduler.unpark(self.0))
+        });
+        here.flatten().unwrap_or_else(|| Mailbox::of(self.0.core()).unpark(self.0));
     }
 
     /// Drops the task where it waits: at once, or at its next wait if it is running.

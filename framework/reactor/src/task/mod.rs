@@ -3,6 +3,7 @@
 #[allow(unsafe_code)]
 pub(crate) mod body;
 mod handle;
+mod park;
 pub(crate) mod run;
 mod scheduler;
 #[allow(unsafe_code)]
@@ -14,6 +15,7 @@ use anser_coro::Coroutine;
 
 pub use body::Outcome;
 pub use handle::{JoinHandle, TaskId};
+pub use park::{Park, park};
 pub(crate) use scheduler::{Scheduler, TaskFlags, Waiter};
 
 use self::body::{Framed, Movable, Pinned, PooledBody, Spawned, pooled};
@@ -76,6 +78,11 @@ pub fn current() -> TaskId {
     TaskId(
         waker::running().expect("this needs an Anser task: call it from a handler or `block_on`"),
     )
+}
+
+/// Whether this code runs on an Anser loop.
+pub fn on_loop() -> bool {
+    try_with_core(|_| ()).is_some()
 }
 
 /// Lets the loop take a turn, so that other tasks run and I/O is served.

@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use anser_pool::{Id, Slots};
 use bitflags::bitflags;
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::body::PooledBody;
@@ -23,6 +24,8 @@ pub(crate) struct Scheduler {
     next_turn: Vec<u32>,
     /// Wakers of combinators that poll a wait in their task's stead.
     foreign: Slab<Waker>,
+    /// Wakers of combinators that poll a `park` in their task's stead.
+    pub(super) parked: FxHashMap<Id, Vec<Waker>>,
     pub(crate) chores: Vec<Chore>,
     pub(crate) running: Running,
     /// Tells this loop from all others in the process, past ones included. Never 0.
@@ -63,6 +66,8 @@ bitflags! {
         const MOVABLE = 1 << 9;
         /// Its waits do not keep the loop from being quiescent.
         const BACKGROUND = 1 << 10;
+        /// Its current or next `park` is to return.
+        const UNPARKED = 1 << 11;
     }
 }
 
@@ -139,6 +144,7 @@ impl Scheduler {
             ready: VecDeque::new(),
             next_turn: Vec::new(),
             foreign: Slab::new(),
+            parked: FxHashMap::default(),
             chores: Vec::new(),
             running: Running::NOTHING,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
