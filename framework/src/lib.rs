@@ -33,6 +33,7 @@ mod runtime;
 mod server;
 #[cfg(feature = "sim")]
 pub mod sim;
+pub mod sync;
 pub mod task;
 pub mod time;
 #[cfg(feature = "tokio")]

@@ -5,21 +5,25 @@ use std::sync::Arc;
 use std::{fmt, io, thread};
 
 use super::control::{Control, Order};
+use super::worker::Plan;
 use crate::Driver;
+use crate::sync::Cores;
 
 /// A running server. Dropping the handle [stops](Self::stop) it and waits for its threads.
 #[must_use = "dropping the handle stops the server"]
 pub struct ServerHandle {
     addresses: Vec<SocketAddr>,
     pub(super) control: Arc<Control>,
+    cores: Cores,
     threads: Vec<thread::JoinHandle<io::Result<()>>>,
     driver: Driver,
     fallback: Option<io::Error>,
 }
 
 impl ServerHandle {
-    pub(super) fn new(addresses: Vec<SocketAddr>, control: Arc<Control>, driver: Driver) -> Self {
-        Self { addresses, control, threads: Vec::new(), driver, fallback: None }
+    pub(super) fn new(addresses: Vec<SocketAddr>, plan: &Plan, driver: Driver) -> Self {
+        let (control, cores) = (plan.control.clone(), plan.switchboard.cores.clone());
+        Self { addresses, control, cores, threads: Vec::new(), driver, fallback: None }
     }
 
     pub(super) fn add_worker(&mut self, thread: thread::JoinHandle<io::Result<()>>) {
@@ -43,6 +47,11 @@ impl ServerHandle {
     /// The count of workers.
     pub fn workers(&self) -> usize {
         self.threads.len()
+    }
+
+    /// The workers, for this or any other thread to run code on.
+    pub fn cores(&self) -> Cores {
+        self.cores.clone()
     }
 
     /// The driver in use, never `Auto`. It is `Epoll` if any worker fell back to that.

@@ -14,6 +14,7 @@ use super::bind::Binding;
 use super::control::Order;
 use super::worker::{Plan, live};
 use super::{Server, ServerHandle};
+use crate::sync::Switchboard;
 use crate::{Driver, QueueSizes};
 
 /// Descriptors that the default limit on connections leaves for files and backends.
@@ -46,9 +47,9 @@ impl Server {
         // On this thread, so that a new runtime inherits no worker's pinning.
         #[cfg(feature = "tokio")]
         let tokio = crate::tokio::Context::for_server(self.tokio.take())?;
-        let plan = self.into_plan(descriptors.saturating_sub(own).max(1));
+        let plan = self.into_plan(workers, descriptors.saturating_sub(own).max(1));
 
-        let mut server = ServerHandle::new(addresses, plan.control.clone(), driver);
+        let mut server = ServerHandle::new(addresses, &plan, driver);
         let (ready, readiness) = mpsc::channel();
         for seat in seats {
             let name = format!("anser-{}", seat.worker().index);
@@ -90,7 +91,7 @@ impl Server {
         self.mistake.take().map_or(Ok(()), Err)
     }
 
-    pub(super) fn into_plan(mut self, default_max_connections: usize) -> Arc<Plan> {
+    pub(super) fn into_plan(mut self, workers: usize, default_max_connections: usize) -> Arc<Plan> {
         for endpoint in &mut self.endpoints {
             self.overrides.iter().for_each(|change| change(&mut endpoint.limits));
         }
@@ -102,6 +103,7 @@ impl Server {
             drain_timeout: self.drain_timeout,
             admission: Arc::new(admission),
             control: Arc::default(),
+            switchboard: Switchboard::new(workers),
         })
     }
 }

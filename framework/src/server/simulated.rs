@@ -14,6 +14,7 @@ use anser_reactor::sim::{self, Bound};
 use super::control::Order;
 use super::worker::{Plan, live};
 use super::{Server, bind};
+use crate::sync::Cores;
 
 /// A server without a count of workers gets from one up to this many, by the seed.
 const WORKERS_MAX: usize = 3;
@@ -49,7 +50,7 @@ impl SimulatedServer {
                 .map_err(|error| bind::explain(address, &error))
         });
         let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
-        let plan = server.into_plan(usize::MAX);
+        let plan = server.into_plan(workers, usize::MAX);
         let server =
             Self(Rc::new(Shared { plan, addresses, workers, progress: RefCell::default() }));
         for seat in Seat::reserve(workers)? {
@@ -103,6 +104,11 @@ impl SimulatedServer {
     /// The count of workers.
     pub fn workers(&self) -> usize {
         self.0.workers
+    }
+
+    /// See [`ServerHandle::cores`](crate::ServerHandle::cores).
+    pub fn cores(&self) -> Cores {
+        self.0.plan.switchboard.cores.clone()
     }
 
     /// See [`ServerHandle::drain`](crate::ServerHandle::drain).

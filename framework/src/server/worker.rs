@@ -11,6 +11,7 @@ use super::accept::Acceptor;
 use super::admission::Admission;
 use super::control::{Control, Milestone, Order};
 use super::{Endpoint, Hook};
+use crate::sync::Switchboard;
 use crate::task::{self, JoinHandle};
 use crate::time::{self, timeout_at};
 use crate::{Either, select, worker};
@@ -23,6 +24,7 @@ pub(super) struct Plan {
     pub(super) drain_timeout: Duration,
     pub(super) admission: Arc<Admission>,
     pub(super) control: Arc<Control>,
+    pub(super) switchboard: Switchboard,
 }
 
 /// Serves `listeners`, one for each endpoint, and calls `ready` once it accepts.
@@ -31,6 +33,7 @@ pub(super) async fn live(
     listeners: Vec<Listener>,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
+    plan.switchboard.attach();
     match select(plan.control.until(Order::Stop), serve(&plan, listeners, ready)).await {
         Either::First(()) => Ok(()),
         Either::Second(outcome) => outcome,

@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::{fmt, io};
+use std::{fmt, io, thread};
 
 use anser_reactor::task::{Gate, InFlight, offer_job};
 
@@ -33,6 +33,9 @@ pub struct Job<T> {
 
 /// The other end of a [`Job`]. Dropping it unrun fails the job.
 pub(crate) struct Errand(Option<Arc<dyn Run>>);
+
+/// The other end of a [`Job`] whose result a task brings. Dropping it unkept fails the job.
+pub(crate) struct Promise<T>(Option<Arc<Shared<(), T>>>);
 
 /// Both ends see one allocation, each through a trait that hides what it need not know.
 struct Shared<F, T>(Mutex<State<F, T>>);
@@ -62,10 +65,13 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    let in_flight = Some(InFlight::begin());
-    let state = State { work: Some(work), result: None, waiting: None, in_flight };
-    let shared = Arc::new(Shared(Mutex::new(state)));
-    (Errand(Some(shared.clone())), Job { shared, gate: Gate::default(), ended: false })
+    let shared = Shared::new(Some(work), Some(InFlight::begin()));
+    (Errand(Some(shared.clone())), Job::new(shared))
+}
+
+pub(crate) fn promise<T: Send + 'static>() -> (Promise<T>, Job<T>) {
+    let shared = Shared::new(None, Some(InFlight::begin()));
+    (Promise(Some(shared.clone())), Job::new(shared))
 }
 
 /// Hands `work` to the pool behind `submit`, or to the simulator.
@@ -98,13 +104,30 @@ pub(crate) fn stopped() -> io::Error {
     io::Error::new(io::ErrorKind::BrokenPipe, "the worker has stopped")
 }
 
+fn panicked() -> io::Error {
+    io::Error::other("the job panicked")
+}
+
 /// Runs a user's work, and turns its panic into an error. The panic hook has reported it.
-pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+fn contain<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         // The payload's destructor may panic too.
         catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
-        io::Error::other("the job panicked")
+        panicked()
     })
+}
+
+impl<T: Send + 'static> Job<T> {
+    pub(crate) fn failed(reason: io::Error) -> Self {
+        let shared = Shared::<(), T>::new(None, None);
+        shared.explain(reason);
+        Self::new(shared)
+    }
+
+    #[inline]
+    fn new(shared: Arc<dyn Answer<T>>) -> Self {
+        Self { shared, gate: Gate::default(), ended: false }
+    }
 }
 
 impl<T> Future for Job<T> {
@@ -137,6 +160,11 @@ impl<T> fmt::Debug for Job<T> {
 }
 
 impl Errand {
+    /// Work that no job waits for.
+    pub(crate) fn unawaited(work: impl FnOnce() + Send + 'static) -> Self {
+        Self(Some(Shared::new(Some(work), None)))
+    }
+
     /// Does the work. No panic comes out.
     pub(crate) fn run(mut self) {
         self.finish(Ok(()));
@@ -158,16 +186,27 @@ impl Drop for Errand {
     }
 }
 
-impl<F, T> Shared<F, T> {
-    fn lock(&self) -> MutexGuard<'_, State<F, T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl<T> Promise<T> {
+    pub(crate) fn keep(mut self, value: T) {
+        self.0.take().expect("only this takes the job").complete(Ok(value));
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> Run for Shared<F, T> {
-    fn finish(self: Arc<Self>, permission: io::Result<()>) {
-        let work = self.lock().work.take().expect("an errand finishes once");
-        let result = contain(|| permission.map(|()| work())).flatten();
+impl<T> Drop for Promise<T> {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0.take() {
+            shared.complete(Err(if thread::panicking() { panicked() } else { stopped() }));
+        }
+    }
+}
+
+impl<F, T> Shared<F, T> {
+    #[inline]
+    fn new(work: Option<F>, in_flight: Option<InFlight>) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(State { work, result: None, waiting: None, in_flight })))
+    }
+
+    fn complete(self: Arc<Self>, result: io::Result<T>) {
         let mut state = self.lock();
         state.result = Some(result);
         let waiting = state.waiting.take();
@@ -178,6 +217,18 @@ impl<F: FnOnce() -> T + Send, T: Send> Run for Shared<F, T> {
         if let Some(waiting) = waiting {
             waiting.wake();
         }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<F, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Run for Shared<F, T> {
+    fn finish(self: Arc<Self>, permission: io::Result<()>) {
+        let work = self.lock().work.take().expect("an errand finishes once");
+        let result = contain(|| permission.map(|()| work())).flatten();
+        self.complete(result);
     }
 }
 

@@ -13,6 +13,7 @@ mod frames;
 mod lifecycle;
 mod pressure;
 mod process;
+mod tasks;
 mod timeouts;
 #[cfg(feature = "tokio")]
 mod tokio_libraries;
