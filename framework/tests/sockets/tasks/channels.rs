@@ -50,7 +50,7 @@ async fn receiver_gets_what_was_queued_and_then_the_end(_: Host) -> io::Result<(
     assert_eq!(receiver.recv().await?, Some(1));
     assert_eq!(receiver.recv().await?, Some(2));
     assert_eq!(receiver.recv().await?, None);
-    assert_eq!(receiver.recv_many(8).await?, []);
+    assert!(receiver.recv_many(8).await?.is_empty());
     assert_eq!(receiver.try_recv(), Err(TryRecvError::Closed));
     Ok(())
 }
@@ -222,7 +222,7 @@ async fn receives_wake_a_combinator_with_wakers_of_its_own(host: Host) -> io::Re
         }
     });
     let sum = receives.fold(0, async |sum, n| sum + n.unwrap().unwrap()).await;
-    assert_eq!(sum, (0..300).sum());
+    assert_eq!(sum, (0..300).sum::<i32>());
     sending.await
 }
 
