@@ -236,6 +236,9 @@ mod tests {
 
     #[test]
     fn one_wrong_bit_fails_the_run() {
+        if crate::skip::lacks_uring() {
+            return;
+        }
         let generator = connect_to_echo(|number, message| {
             message[63] ^= u8::from(number == 7);
             true
@@ -248,6 +251,9 @@ mod tests {
 
     #[test]
     fn server_that_hangs_up_fails_the_run() {
+        if crate::skip::lacks_uring() {
+            return;
+        }
         let generator = connect_to_echo(|number, _| number < 7);
         assert_eq!(
             run_100_exchanges(generator).unwrap_err().to_string(),
@@ -257,6 +263,9 @@ mod tests {
 
     #[test]
     fn stall_at_a_fixed_rate_is_charged_to_every_request_it_held_back() {
+        if crate::skip::lacks_uring() {
+            return;
+        }
         let generator = connect_to_echo(|number, _| {
             if number == 1 {
                 thread::sleep(Duration::from_millis(200));

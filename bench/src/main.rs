@@ -11,6 +11,8 @@ mod ring;
 mod round;
 mod runner;
 mod server;
+#[cfg(test)]
+mod skip;
 mod tools;
 mod workloads;
 

@@ -1,5 +1,8 @@
 //! Runs the benchmark small, so that the runner, the generator and the floor keep working together.
 
+#[path = "../src/skip.rs"]
+mod skip;
+
 use std::process::Command;
 
 /// Whether the run succeeded, and its standard output.
@@ -25,6 +28,9 @@ fn costs(tables: &str, name: &str) -> Vec<f64> {
 
 #[test]
 fn floor_passes_the_generators_checks_and_is_charged_cpu_time() {
+    if skip::lacks_uring() {
+        return;
+    }
     let (succeeded, tables) = bench("echo echo-half http http-pipelined app-json app-post", &[]);
     assert!(succeeded, "{tables}");
     let costs = costs(&tables, "floor");
@@ -33,6 +39,9 @@ fn floor_passes_the_generators_checks_and_is_charged_cpu_time() {
 
 #[test]
 fn contenders_that_answer_wrongly_or_exit_are_reported_and_the_rest_are_measured() {
+    if skip::lacks_uring() {
+        return;
+    }
     let added = ["wrong={bench} floor echo --listen {addr}", "gone=false"];
     let (succeeded, tables) = bench("http", &added);
     assert!(!succeeded);
