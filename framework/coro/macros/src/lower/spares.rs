@@ -6,8 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use proc_macro2::{Ident, TokenTree};
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::{Expr, Pat, Stmt, parse_quote};
 
 use super::Lowerer;
@@ -15,7 +14,7 @@ use crate::flow::{Holding, Tracker};
 use crate::ir::{Use, VariableId};
 use crate::pattern;
 use crate::scan::scan;
-use crate::syntax::{block_expr, conjuncts, each_token};
+use crate::syntax::{block_expr, conjuncts};
 
 impl Lowerer {
     /// Rewrites `branch`, which has no waits, for each local of this block that is not named `later`.
@@ -24,7 +23,7 @@ impl Lowerer {
         let declared: Vec<_> = declared.copied().collect();
         for variable in self.maybe_moved(branch, &declared) {
             let name = self.names.variables[variable].name.clone();
-            if later.iter().any(|stmt| mentions(stmt, &name)) {
+            if self.is_named(variable, later) {
                 continue;
             }
             let (spare, spare_name) = self.names.hide("spare", name.span());
@@ -77,13 +76,19 @@ impl Lowerer {
                 if !(stmts.iter())
                     .any(|stmt| matches!(stmt, Stmt::Local(local) if hides(&local.pat)))
                     && let Some(Stmt::Expr(last, _)) =
-                        stmts.iter_mut().rfind(|stmt| mentions(stmt, &name))
+                        stmts.iter_mut().rfind(|stmt| self.is_named(variable, &[stmt]))
                 {
                     self.complete_moves(last, variable, rescue);
                 }
             }
             _ => {}
         }
+    }
+
+    /// An `async` block is scanned for what it captures, whichever way it goes and waits.
+    fn is_named(&mut self, variable: VariableId, stmts: &[&Stmt]) -> bool {
+        let block = parse_quote!(async { #(#stmts)* });
+        self.last_uses(&block, &[]).contains_key(&variable)
     }
 
     fn maybe_moved(&mut self, expr: &Expr, variables: &[VariableId]) -> Vec<VariableId> {
@@ -117,20 +122,4 @@ impl Lowerer {
             })
             .collect()
     }
-}
-
-/// Errs towards yes: a string counts if it could be a format that names the variable.
-fn mentions(stmt: &Stmt, name: &Ident) -> bool {
-    let (mut found, text) = (false, name.to_string());
-    each_token(stmt.to_token_stream(), &mut |_, token| {
-        found |= match token {
-            TokenTree::Ident(word) => word == name,
-            TokenTree::Literal(literal) => {
-                let literal = literal.to_string();
-                literal.contains(&format!("{{{text}")) || literal.contains(&format!("{text}$"))
-            }
-            _ => false,
-        };
-    });
-    found
 }

@@ -47,6 +47,9 @@ pub fn known(call: &Macro) -> Option<Known> {
 impl Scanner<'_> {
     pub(super) fn call(&mut self, call: &mut Macro) {
         if is_yield(call) {
+            if let Ok(mut operand) = call.parse_body() {
+                self.value(&mut operand);
+            }
             return self.misplaced_wait(call.path.segments[0].ident.span());
         }
         match known(call) {
