@@ -58,6 +58,7 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Axum], peer("tokio", "{peers}/axum-app {addr} example")),
         (&[Files], nginx(NGINX_CONFIG.to_owned())),
         (&[Files], Contender { name: "nginx-sendfile".to_owned(), ..nginx(NGINX_CONFIG.replace("sendfile off", "sendfile on")) }),
+        (&[Files], ours("anser", "http-server --root {scratch}")),
 
         (&[Http2], peer("libh2o", "{peers}/h2o-http {port}")),
         (&[Http2], ours("anser", "http-server")),

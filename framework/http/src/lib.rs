@@ -20,6 +20,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `cookies` | `Request::cookie`, `Response::with_cookie` |
+//! | `files` | `Files`, which serves a directory |
 //! | `gzip` | `middleware::gzip` |
 //! | `multipart` | `Request::multipart` |
 //! | `tower` | `Handler::tower`, which serves an axum `Router` |
@@ -29,6 +30,8 @@
 mod body;
 mod error;
 mod events;
+#[cfg(feature = "files")]
+mod files;
 mod headers;
 mod limits;
 pub mod middleware;
@@ -53,6 +56,8 @@ pub use self::{body::SendBody, tower::TowerService};
 pub use body::{Body, BodyWriter, Chunk};
 pub use error::{Error, Result};
 pub use events::{Event, EventWriter};
+#[cfg(feature = "files")]
+pub use files::Files;
 pub use headers::Headers;
 pub use limits::Limits;
 pub use request::Request;

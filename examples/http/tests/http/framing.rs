@@ -92,6 +92,7 @@ fn unusual_but_valid_requests_are_served() {
         &get("https://[::1]?q"),
         "~\n~GET / HTTP/1.1~hOsT:\ta ~Empty:~~",
         "GET / HTTP/1.1\nHost:\n\n",
+        "GET / HTTP/1.2~Host: a~~",
         "GET / HTTP/1.1~Host: a~Connection: Upgrade, HTTP2-Settings~Upgrade: h2c~~",
         "POST / HTTP/1.1~Host: a~Content-Length: 02, 2~Content-Length: 2~~hi~",
         "POST / HTTP/1.1~Host: a~Transfer-Encoding: ,Chunked~~00A~0123456789~000~~",

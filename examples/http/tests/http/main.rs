@@ -4,6 +4,7 @@ mod allocation;
 mod bodies;
 mod client;
 mod connections;
+mod files;
 mod framing;
 mod lifetime;
 mod limits;

@@ -95,3 +95,21 @@ fn handler_sees_its_clients_address() {
     let address = client.writer().local_addr().unwrap();
     assert_eq!(client.reply().ok(), address.to_string());
 }
+
+#[test]
+fn plain_and_async_handlers_share_their_cores_state() {
+    let visits = anser::Local::<u32>::new();
+    let visit = move || visits.with(|count| std::mem::replace(count, *count + 1).to_string());
+    let router = anser_http::Router::new()
+        .get("/plain", move |_| visit())
+        .get_async("/async", async move |_| visit());
+    let site = Site::with(router, |server| server.state(visits, async |_| Ok(7)));
+    assert_eq!([site.get("/plain").ok(), site.get("/async").ok()], ["7", "8"]);
+}
+
+#[test]
+fn conflicting_routes_stop_the_server_from_starting() {
+    let router = http_server::router().get("/users/{name}", |_| ());
+    let error = anser::Server::bind("127.0.0.1:0").serve(router).start().unwrap_err();
+    assert!(error.to_string().contains("cannot route `/users/{name}`"), "{error}");
+}

@@ -1,16 +1,19 @@
 //! The body of a request or a response: bytes at hand, or a stream of them.
 
 mod chunk;
+mod file;
 pub(crate) mod pipe;
 #[cfg(any(feature = "multipart", feature = "tower"))]
 mod send;
 mod writer;
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
+use anser::fs::File;
 use anser::{Buffer, Conn};
 use futures_core::Stream;
 use http::StatusCode;
@@ -58,6 +61,11 @@ pub(crate) trait Source {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Chunk>>>;
 
     fn take_trailers(&mut self) -> Option<Headers> {
+        None
+    }
+
+    /// The part of a file that all the remaining pieces would come from.
+    fn as_file(&self) -> Option<(&File, Range<u64>)> {
         None
     }
 }
@@ -186,6 +194,14 @@ impl Body {
             Kind::Whole(chunk) => Some(chunk),
             _ => None,
         }
+    }
+
+    /// Where the rest of the bytes lie, if a connection may send them straight from a file.
+    pub(crate) fn as_file(&self) -> Option<(&File, Range<u64>)> {
+        let Kind::Streamed(Streamed { origin: Origin::Source(source), remaining }) = &self.0 else {
+            return None;
+        };
+        source.as_file().filter(|(_, range)| range.end.checked_sub(range.start) == *remaining)
     }
 
     /// Lets go of whatever the body holds.

@@ -153,7 +153,7 @@ impl Request {
     }
 
     /// Whether the client takes a body in `coding` (RFC 9110, section 12.5.3).
-    #[cfg(feature = "gzip")]
+    #[cfg(any(feature = "files", feature = "gzip"))]
     pub(crate) fn accepts_coding(&self, coding: &str) -> bool {
         let verdict = |wanted: &str| {
             let mut members = self.head.values("accept-encoding").flat_map(syntax::list);

@@ -156,6 +156,9 @@ async fn stream(
     body: &mut Body,
     delimiter: Delimiter,
 ) -> Result<(), Broken> {
+    if let Some((file, range)) = body.as_file() {
+        return Ok(file.send(conn, range).await?);
+    }
     loop {
         let next = match poll_fn(|cx| Poll::Ready(body.poll_chunk(cx))).await {
             Poll::Ready(next) => next,

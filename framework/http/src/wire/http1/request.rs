@@ -266,3 +266,23 @@ fn too_long(window: &[u8]) -> Error {
     let message = format!("the head is larger than {} bytes", window.len());
     Error::new(status, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dripped_head_is_parsed_only_as_it_doubles_and_when_it_ends() {
+        let fields = format!("A: {}\r\n", "b".repeat(250)).repeat(120);
+        let (mut parser, mut input) = (HeadParser::default(), Lease::new());
+        let mut sizes_parsed = Vec::new();
+        for byte in format!("GET / HTTP/1.1\r\n{fields}\r\n").bytes() {
+            input.extend_from_slice(&[byte]);
+            if parser.is_worth_parsing(&mut input, &Limits::default()) {
+                sizes_parsed.push(input.len());
+            }
+        }
+        assert_eq!(sizes_parsed.last(), Some(&input.len()));
+        assert!(sizes_parsed.iter().sum::<usize>() <= 3 * input.len(), "{sizes_parsed:?}");
+    }
+}

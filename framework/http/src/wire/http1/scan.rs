@@ -94,8 +94,9 @@ pub(super) fn any(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Resu
             let message = format!("the head has more than {field_count_max} fields");
             return Err(Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
-        Err(httparse::Error::Version) if names_a_version(&parsed, bytes) => {
-            return Err(Error::from_status(StatusCode::HTTP_VERSION_NOT_SUPPORTED));
+        Err(httparse::Error::Version) => {
+            let target = Span::of(parsed.path.unwrap_or_default().as_bytes(), bytes);
+            return other_version(bytes, target.range().end + 1, field_count_max, head);
         }
         Err(_) if parsed.version.is_none() => return Err(malformed("request")),
         Err(_) => return Err(malformed("header")),
@@ -111,9 +112,23 @@ pub(super) fn any(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Resu
     Ok(Some(size))
 }
 
-fn names_a_version(parsed: &httparse::Request<'_, '_>, bytes: &[u8]) -> bool {
-    let target = parsed.path.map(|path| Span::of(path.as_bytes(), bytes));
-    target.is_some_and(|target| bytes[target.range().end..].starts_with(b" HTTP/"))
+/// httparse knows 1.0 and 1.1 alone. A later 1.x is read as 1.1 (RFC 9110, section 2.5).
+#[cold]
+fn other_version(
+    bytes: &[u8],
+    at: usize,
+    field_count_max: usize,
+    head: &mut Head,
+) -> Result<Option<usize>> {
+    match bytes[at..].strip_prefix(b"HTTP/") {
+        Some([b'1', b'.', b'2'..=b'9', ..]) => {
+            let mut known = bytes.to_vec();
+            known[at + "HTTP/1.".len()] = b'1';
+            any(&known, field_count_max, head)
+        }
+        Some(_) => Err(Error::from_status(StatusCode::HTTP_VERSION_NOT_SUPPORTED)),
+        None => Err(malformed("request")),
+    }
 }
 
 fn malformed(line: &str) -> Error {
