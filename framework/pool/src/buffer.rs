@@ -241,6 +241,18 @@ impl Lease {
         self.len = len.min(self.len()) as u32;
     }
 
+    /// The bytes, to be changed: where they lie if no other lease shares their buffer, and
+    /// otherwise in a copy. So other leases see no change.
+    #[inline]
+    pub fn make_mut(&mut self) -> &mut [u8] {
+        if self.header().is_some_and(|header| header.holders.get() > 1) {
+            *self = Self::from(&**self);
+        }
+        // SAFETY: The range was written. Whoever else reads a block, the kernel included, does so
+        // through a hold, and there is none but ours, which `&mut self` keeps from being cloned.
+        unsafe { slice::from_raw_parts_mut(self.data.as_ptr(), self.len as usize) }
+    }
+
     /// Appends `bytes` to this lease alone, at a cost that is linear over many calls.
     ///
     /// Other leases on the same buffer see no change.
@@ -391,10 +403,15 @@ mod tests {
                 let (lease, model) = &mut pairs[index];
                 let cut = rng.usize(..=model.len());
                 let bytes = vec![rng.u8(..); rng.usize(..700)];
-                let made = match rng.u8(..5) {
+                let made = match rng.u8(..6) {
                     0 => (lease.split_to(cut), model.drain(..cut).collect()),
                     1 => (lease.slice(cut..), model[cut..].to_vec()),
                     2 => (lease.slice(..cut), model[..cut].to_vec()),
+                    3 => {
+                        lease.make_mut().reverse();
+                        model.reverse();
+                        (Lease::new(), Vec::new())
+                    }
                     _ => {
                         lease.extend_from_slice(&bytes);
                         model.extend_from_slice(&bytes);
