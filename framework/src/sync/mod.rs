@@ -25,6 +25,7 @@ mod notify;
 mod oneshot;
 mod reach;
 mod semaphore;
+mod topics;
 
 pub use self::block::block;
 pub use self::channel::{
@@ -37,6 +38,7 @@ pub use self::notify::{Notified, Notify};
 pub use self::oneshot::{OneshotReceiver, OneshotRecv, OneshotSender, oneshot, shared_oneshot};
 pub use self::reach::{OneCore, Reach, Shared};
 pub use self::semaphore::{Acquire, Permit, Semaphore};
+pub use self::topics::{Delivery, Subscription, TopicError, Topics};
 
 /// Handles and operations print their name alone, which needs no lock and no `Debug` message.
 macro_rules! debug_by_name {

@@ -11,3 +11,4 @@ mod racing;
 mod simulator;
 mod support;
 mod timeouts;
+mod topics;

@@ -46,6 +46,7 @@ mod frames;
 mod jobs;
 mod lives;
 mod signals;
+mod topics;
 
 /// Where a test runs.
 #[derive(Clone, Copy, PartialEq)]
