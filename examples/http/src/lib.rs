@@ -1,5 +1,7 @@
 //! The routes of `http-server`, a small httpbin.
 
+mod websocket;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -32,6 +34,8 @@ pub fn router() -> Router {
         .get("/spin/{us}", spin)
         .get("/panic", |_| -> Response { panic!("asked to panic") })
         .get("/events", events)
+        .get("/ws", websocket::echo_route)
+        .get("/chat", websocket::chat_route())
 }
 
 #[derive(Serialize)]

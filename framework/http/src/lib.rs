@@ -20,6 +20,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `cookies` | `Request::cookie`, `Response::with_cookie` |
+//! | `deflate` | `websocket::Handshake::compress` |
 //! | `files` | `Files`, which serves a directory |
 //! | `gzip` | `middleware::gzip` |
 //! | `multipart` | `Request::multipart` |
@@ -43,6 +44,7 @@ mod syntax;
 mod test_client;
 #[cfg(feature = "tower")]
 mod tower;
+pub mod websocket;
 mod wire;
 
 #[cfg(feature = "cookies")]
@@ -70,4 +72,5 @@ pub use test_client::{TestClient, TestRequest};
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::wire::http1::properties::*;
+    pub use crate::wire::websocket::properties::*;
 }

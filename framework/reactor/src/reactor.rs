@@ -278,6 +278,8 @@ pub fn begin_drain() {
 }
 
 /// Whether this worker's server has begun to drain.
+///
+/// Every task that is a future is polled as a drain begins, so it may check this in `poll`.
 #[inline]
 pub fn draining() -> bool {
     try_with_core(|core| core.drain_began.is_some()).unwrap_or(false)

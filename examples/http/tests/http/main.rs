@@ -9,3 +9,4 @@ mod framing;
 mod lifetime;
 mod limits;
 mod routes;
+mod websocket;

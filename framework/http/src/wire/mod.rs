@@ -3,3 +3,4 @@
 pub(crate) mod date;
 pub(crate) mod http1;
 pub(crate) mod http2;
+pub(crate) mod websocket;

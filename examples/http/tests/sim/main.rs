@@ -1,5 +1,7 @@
 //! `anser-http` and the example's routes, under the simulator.
 
+mod websocket;
+
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
