@@ -49,6 +49,14 @@ pub struct Flags {
     /// Share the port with other processes that pass this flag
     #[arg(long)]
     share_port: bool,
+    /// Speak TLS, with this PEM chain of certificates; several are chosen among by name
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Vec<std::path::PathBuf>,
+    /// The PEM private key of each --tls-cert, in the same order; SIGHUP reads both again
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Vec<std::path::PathBuf>,
 }
 
 impl Flags {
@@ -72,6 +80,10 @@ impl Flags {
         }
         if let Some(timeout) = self.drain_timeout {
             server = server.drain_timeout(timeout);
+        }
+        #[cfg(feature = "tls")]
+        if !self.tls_cert.is_empty() {
+            server = server.tls_from_files(&self.tls_cert, &self.tls_key);
         }
         server.driver(self.driver).share_port(self.share_port)
     }

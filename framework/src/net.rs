@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
+pub use anser_reactor::transform::TlsInfo;
 pub use anser_reactor::{Conn, Flush, Payload, Recv, Stream};
 
 use crate::{Polled, boxed};

@@ -29,6 +29,7 @@ impl Conn {
     ///
     /// Fails with `TimedOut` at the [deadline](Self::set_deadline) or the idle timeout, and
     /// with `QuotaExceeded` while unconsumed input is at its limit. Neither loses a byte.
+    /// Over TLS, an end without close_notify is `UnexpectedEof`.
     /// Only one receive may wait at a time.
     #[inline]
     pub fn recv(self) -> Recv {
@@ -79,7 +80,7 @@ impl Conn {
     /// The count of bytes written that have yet to reach the kernel.
     #[inline]
     pub fn queued(self) -> usize {
-        self.with(|core, slot| core.sockets.queued(slot)).unwrap_or(0)
+        self.with(|core, slot| core.sockets.written(slot)).unwrap_or(0)
     }
 
     /// Waits until no more input will come: the peer has finished, or the connection is gone.

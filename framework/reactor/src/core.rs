@@ -18,6 +18,7 @@ use crate::socket::Sockets;
 use crate::task::{Scheduler, Waiter};
 use crate::time::Instant;
 use crate::timers::Timers;
+use crate::transform::Transform;
 
 pub(crate) struct Core {
     pub(crate) seat: Seat,
@@ -53,6 +54,7 @@ pub(crate) enum Chore {
 pub(crate) enum Discard {
     Bytes(Bytes),
     Waker(Waker),
+    Transform(Box<dyn Transform>),
 }
 
 impl Chore {
@@ -61,6 +63,7 @@ impl Chore {
             Self::Wake(waker) => waker.wake(),
             Self::Discard(Discard::Bytes(bytes)) => drop(bytes),
             Self::Discard(Discard::Waker(waker)) => drop(waker),
+            Self::Discard(Discard::Transform(transform)) => drop(transform),
             Self::Call(call) => call(),
         }
     }

@@ -24,6 +24,7 @@ pub mod storage;
 pub mod task;
 pub mod time;
 mod timers;
+pub mod transform;
 mod wait;
 mod waiting;
 

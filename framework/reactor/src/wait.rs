@@ -119,6 +119,10 @@ pub enum Failure {
     Contended,
     /// The wait was not made on its own Anser loop.
     OffLoop,
+    /// A TLS stream ended without close_notify, so its end may be missing.
+    Truncated,
+    /// The peer sent a TLS alert, or bytes that are not authentic.
+    Garbled,
 }
 
 impl From<Failure> for io::Error {
@@ -139,6 +143,13 @@ impl From<Failure> for io::Error {
             Failure::Contended => {
                 (ErrorKind::ResourceBusy, "another receive is waiting on this connection")
             }
+            Failure::Truncated => {
+                (ErrorKind::UnexpectedEof, "the TLS stream ended without close_notify")
+            }
+            Failure::Garbled => (
+                ErrorKind::InvalidData,
+                "the TLS session failed: the peer sent an alert or a bad record",
+            ),
             Failure::OffLoop => (
                 ErrorKind::Unsupported,
                 "an Anser operation was awaited off its loop; use a handler or `block_on`",

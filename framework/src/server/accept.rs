@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::worker::Plan;
 use crate::time::{self, Instant};
-use crate::{Either, select, until_drain};
+use crate::{Conn, Either, select, until_drain};
 
 /// Accepts in one turn, so that a storm of new connections starves no established one.
 const BATCH_MAX: usize = 64;
@@ -59,7 +59,7 @@ impl Acceptor {
             let error = match self.listener.accept(self.policy) {
                 Ok(conn) => {
                     self.pause = PAUSE_MIN;
-                    Handler::start(conn, || (self.plan.endpoints[self.endpoint].handler)(conn));
+                    self.start(conn);
                     continue;
                 }
                 Err(error) => error,
@@ -72,6 +72,15 @@ impl Acceptor {
             }
         }
         Ok(())
+    }
+
+    fn start(&self, conn: Conn) {
+        let endpoint = &self.plan.endpoints[self.endpoint];
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &endpoint.tls {
+            return endpoint.start_after_handshake(tls, conn);
+        }
+        Handler::start(conn, || (endpoint.handler)(conn));
     }
 
     /// The client stays in the backlog. Any part of the process may free a descriptor, and

@@ -88,6 +88,10 @@ impl Server {
         } else if self.workers == Some(0) || self.max_connections == Some(0) {
             self.note_mistake("`workers` and `max_connections` must be at least 1".into());
         }
+        #[cfg(feature = "tls")]
+        if self.take_tls().is_some() {
+            self.note_mistake("TLS applies to no address; call `tls` before `serve`".into());
+        }
         self.mistake.take().map_or(Ok(()), Err)
     }
 

@@ -6,6 +6,8 @@ mod bind;
 mod control;
 mod handle;
 mod launch;
+#[cfg(feature = "tls")]
+mod secure;
 mod service;
 mod signals;
 #[cfg(feature = "sim")]
@@ -45,6 +47,9 @@ pub struct Server {
     /// Addresses that wait for the next `serve`, each with all that it resolved to.
     unserved: Vec<Vec<SocketAddr>>,
     suggested: Limits,
+    /// TLS for the next `serve`, and the protocols that its service offers.
+    #[cfg(feature = "tls")]
+    tls: (Option<crate::tls::Acceptor>, &'static [&'static str]),
     endpoints: Vec<Endpoint>,
     /// The first mistake in setting up, which `start` reports.
     mistake: Option<io::Error>,
@@ -67,6 +72,8 @@ struct Endpoint {
     candidates: Vec<SocketAddr>,
     limits: Limits,
     handler: Arc<dyn Fn(Conn) -> Handler + Send + Sync>,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::tls::Acceptor>,
 }
 
 type Hook = Box<dyn Fn(Worker) -> Pin<Box<dyn Future<Output = io::Result<()>>>> + Send + Sync>;
@@ -78,6 +85,8 @@ impl Server {
         Self {
             unserved: Vec::new(),
             suggested: Limits::default(),
+            #[cfg(feature = "tls")]
+            tls: (None, &[]),
             endpoints: Vec::new(),
             mistake: None,
             constructors: Vec::new(),
@@ -218,6 +227,18 @@ impl Server {
         self
     }
 
+    /// The protocols that the next [`serve`](Self::serve) speaks, best first, for TLS to offer
+    /// with ALPN. [`Conn::tls`] has the one that was chosen. Without TLS this does nothing.
+    pub fn offer_protocols(self, protocols: &'static [&'static str]) -> Self {
+        cfg_select! {
+            feature = "tls" => Self { tls: (self.tls.0, protocols), ..self },
+            _ => {
+                let _ = protocols;
+                self
+            }
+        }
+    }
+
     /// Starts the workers, and returns once all of them accept.
     ///
     /// This raises the process's soft limit on descriptors to the hard one.
@@ -228,9 +249,14 @@ impl Server {
     }
 
     /// Starts the workers, prints a `listening on` line for each address, and serves until a
-    /// signal. SIGTERM or SIGINT drains, and a second one stops.
+    /// signal. SIGTERM or SIGINT drains, and a second one stops. With TLS, SIGHUP reads the
+    /// certificates again.
     pub fn run(self) -> io::Result<()> {
-        signals::supervise(self.launch()?)
+        let reload = cfg_select! {
+            feature = "tls" => self.certificate_reloader(),
+            _ => None,
+        };
+        signals::supervise(self.launch()?, reload)
     }
 
     fn mount(mut self, handler: impl Fn(Conn) -> Handler + Send + Sync + 'static) -> Self {
@@ -238,8 +264,16 @@ impl Server {
             self.note_mistake("a handler has no address; call `listen` before `serve`".into());
         }
         let (handler, limits) = (Arc::new(handler), std::mem::take(&mut self.suggested));
+        #[cfg(feature = "tls")]
+        let tls = self.take_tls();
         for candidates in self.unserved.drain(..) {
-            self.endpoints.push(Endpoint { candidates, limits, handler: handler.clone() });
+            self.endpoints.push(Endpoint {
+                candidates,
+                limits,
+                handler: handler.clone(),
+                #[cfg(feature = "tls")]
+                tls: tls.clone(),
+            });
         }
         self
     }

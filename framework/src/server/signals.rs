@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::ServerHandle;
@@ -25,13 +25,20 @@ static UNSUPERVISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     flag
 });
 
-pub(super) fn supervise(server: ServerHandle) -> io::Result<()> {
+/// Without `reload`, SIGHUP is left alone.
+pub(super) fn supervise(
+    server: ServerHandle,
+    reload: Option<Box<dyn Fn() + Send>>,
+) -> io::Result<()> {
     // Handlers run in this order, so a signal never sees the flag that it has caused to be set.
     LazyLock::force(&UNSUPERVISED);
-    let mut signals = Signals::new(ENDING)?;
+    let mut signals = Signals::new(ENDING.into_iter().chain(reload.is_some().then_some(SIGHUP)))?;
     let (closer, control) = (signals.handle(), server.control.clone());
     let listener = thread::Builder::new().name("anser-signals".into()).spawn(move || {
-        for (_, order) in signals.forever().zip([Order::Drain, Order::Stop]) {
+        let is_ending = |signal: &i32| {
+            reload.as_ref().filter(|_| *signal == SIGHUP).inspect(|reload| reload()).is_none()
+        };
+        for (_, order) in signals.forever().filter(is_ending).zip([Order::Drain, Order::Stop]) {
             control.give(order);
             if order == Order::Stop {
                 // Should a handler block its worker, a third signal still ends the process.

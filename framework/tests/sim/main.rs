@@ -11,4 +11,6 @@ mod racing;
 mod simulator;
 mod support;
 mod timeouts;
+#[cfg(feature = "self-signed")]
+mod tls;
 mod topics;

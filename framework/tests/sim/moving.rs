@@ -13,7 +13,7 @@ use crate::support::{
 /// An echo that asks to move after nearly every message, with or without a flush, a deadline
 /// or input that it has yet to consume.
 #[coro]
-async fn hop(conn: Conn) -> io::Result<()> {
+pub async fn hop(conn: Conn) -> io::Result<()> {
     loop {
         let restless = !conn.input().is_empty() || (sim::random(..8) == 0 && !draining());
         conn.set_deadline(restless.then(|| time::now() + moment()));

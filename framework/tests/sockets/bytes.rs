@@ -7,7 +7,7 @@ use std::thread;
 
 use anser::{Buffer, Bytes, Conn, Driver, join, task, time};
 
-use crate::support::*;
+use super::support::*;
 
 on_both_drivers!(
     sixty_four_mebibytes_reach_a_slow_reader,

@@ -15,5 +15,7 @@ mod pressure;
 mod process;
 mod tasks;
 mod timeouts;
+#[cfg(feature = "self-signed")]
+mod tls;
 #[cfg(feature = "tokio")]
 mod tokio_libraries;

@@ -19,6 +19,8 @@ pub static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 /// Long enough for an emulated machine under load.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+pub const CROWD_SIZE: usize = 300;
+
 /// Makes each function of a driver a test on io_uring and a test on epoll.
 macro_rules! on_both_drivers {
     ($($name:ident),+ $(,)?) => {
@@ -85,20 +87,20 @@ pub fn reset(stream: TcpStream) {
 }
 
 #[track_caller]
-pub fn expect(mut stream: &TcpStream, expected: &[u8]) {
+pub fn expect(mut stream: impl Read, expected: &[u8]) {
     let mut received = vec![0; expected.len()];
     stream.read_exact(&mut received).unwrap();
     assert!(received == expected, "received {}", received[..expected.len().min(80)].escape_ascii());
 }
 
 #[track_caller]
-pub fn round_trip(mut stream: &TcpStream, message: &[u8]) {
+pub fn round_trip(mut stream: impl Read + Write, message: &[u8]) {
     stream.write_all(message).unwrap();
     expect(stream, message);
 }
 
 #[track_caller]
-pub fn read_to_end(mut stream: &TcpStream) -> Vec<u8> {
+pub fn read_to_end(mut stream: impl Read) -> Vec<u8> {
     let mut received = Vec::new();
     stream.read_to_end(&mut received).unwrap();
     received

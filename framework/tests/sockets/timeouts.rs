@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anser::time::{self, timeout};
 use anser::{Conn, Driver, Either, select, task};
 
-use crate::support::*;
+use super::support::*;
 
 on_both_drivers!(
     receives_that_time_out_lose_no_byte,
@@ -100,9 +100,9 @@ fn blocks_with_punctual_clients(driver: Driver, idle_timeout: Duration) -> bool 
     let server = server(driver).suggest_limits(|limits| limits.idle_timeout = Some(idle_timeout));
     let server = server.serve(echo).listen("127.0.0.1:0").serve(blocker).start().unwrap();
     let start = Instant::now();
-    let clients = (0..300).map(|_| connect(server.local_addr()));
+    let clients = (0..CROWD_SIZE).map(|_| connect(server.local_addr()));
     let clients: Vec<_> = clients.inspect(|client| round_trip(client, b"a")).collect();
-    let _blocker = connect(server.local_addrs()[1]);
+    let _blocker = crate::support::connect(server.local_addrs()[1]);
     release.send(()).unwrap();
     let punctual = start.elapsed() < idle_timeout;
     if punctual {

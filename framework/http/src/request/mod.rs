@@ -102,6 +102,11 @@ impl Request {
         self.conn.ok_or(io::ErrorKind::NotConnected)?.peer_addr()
     }
 
+    /// What the connection's TLS handshake settled, or `None` without TLS.
+    pub fn tls(&self) -> Option<anser::net::TlsInfo> {
+        self.conn?.tls()
+    }
+
     /// Attaches `value` for later middleware and the handler, in place of any other of its type.
     pub fn attach<T: 'static>(&mut self, value: T) {
         self.values.retain(|value| !value.is::<T>());

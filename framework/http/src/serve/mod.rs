@@ -29,6 +29,7 @@ impl Service<Self> for Router {
                 let routes = routes.clone();
                 async { routes.map(Core::new).map_err(io::Error::other) }
             })
+            .offer_protocols(&["h2", "http/1.1", "http/1.0"])
             .suggest_limits(|limits| {
                 limits.idle_timeout = Some(IDLE_TIMEOUT);
                 limits.input_max = limits.input_max.max(head_size);

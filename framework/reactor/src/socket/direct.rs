@@ -33,6 +33,10 @@ impl Core {
     fn clear_the_way(&mut self, slot: u32) -> io::Result<()> {
         self.sockets.output(slot)?;
         let socket = &self.sockets.slots[slot];
+        if socket.layer().is_some() {
+            // The kernel would send the bytes in the clear.
+            return Err(ErrorKind::Unsupported.into());
+        }
         if socket.flags.intersects(Flags::SENDING | Flags::BLOCKED) {
             return Err(ErrorKind::WouldBlock.into());
         }

@@ -60,7 +60,8 @@ impl Socket {
             // A send can take the kernel's report of a reset, and leave what looks like an end.
             // `EPIPE` means that the peer had finished first.
             let reset = self.failure().filter(|&failure| failure != Failure::Os(libc::EPIPE));
-            return Some(reset.map_or(Event::Ready(0), Event::Failed));
+            let bad_end = self.layer().and_then(|layer| layer.bad_end);
+            return Some(reset.or(bad_end).map_or(Event::Ready(0), Event::Failed));
         } else if unconsumed >= limits.input_max.max(1) {
             Some(Failure::InputFull)
         } else {
@@ -197,6 +198,9 @@ impl Core {
             self.scheduler.wake(Waiter::from_bits(reader));
         }
         let traffic = self.sockets.spare_traffic.lend(socket);
+        if traffic.layer.is_some() {
+            return self.decode(slot, &bytes);
+        }
         traffic.unreported += bytes.len();
         if traffic.input.is_empty() {
             traffic.input = bytes;
@@ -208,7 +212,7 @@ impl Core {
     #[cold]
     fn on_received_nothing(&mut self, slot: u32, error: Option<i32>) {
         match error {
-            None => self.end_input(slot),
+            None => self.end_socket_input(slot),
             Some(libc::ENOBUFS) => {
                 let flags = &mut self.sockets.slots[slot].flags;
                 *flags = (*flags - Flags::EMPTIED) | Flags::STARVED;
@@ -222,7 +226,7 @@ impl Core {
         }
     }
 
-    fn end_input(&mut self, slot: u32) {
+    pub(super) fn end_input(&mut self, slot: u32) {
         self.sockets.slots[slot].flags.insert(Flags::INPUT_ENDED);
         self.wake_reader(slot);
         self.reach(slot, Condition::Closed);

@@ -130,6 +130,7 @@ impl Core {
             return;
         }
         self.discard_output(slot);
+        self.discard_layer(slot);
         let socket = &mut self.sockets.slots[slot];
         self.driver.release(socket.target(slot), false);
         self.host.close(socket.fd, socket.flags.contains(Flags::RESET_WANTED));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anser_pool::{Id, Lease};
 
+use super::layer::Layer;
 use super::{Flags, Phase, Policy, Socket};
 use crate::Conn;
 use crate::core::Core;
@@ -15,6 +16,7 @@ use crate::link::Link;
 use crate::task::body::Emigrant;
 use crate::task::{TaskFlags, Waiter};
 use crate::time::Instant;
+use crate::transform::Transform;
 use crate::waiting::Held;
 
 /// A connection between two cores.
@@ -28,6 +30,7 @@ pub(crate) struct Guest {
     stall_timeout: Option<Duration>,
     input: Vec<u8>,
     unreported: usize,
+    transform: Option<Box<dyn Transform>>,
 }
 
 impl Core {
@@ -91,7 +94,7 @@ impl Core {
         let body = self.scheduler.tasks.remove(task).body;
         let frame =
             body.and_then(|mut body| body.as_mut().emigrate()).expect("the task is movable");
-        let traffic = socket.traffic.take().expect("it held the plan to move");
+        let mut traffic = socket.traffic.take().expect("it held the plan to move");
         let guest = Guest {
             id,
             fd: socket.fd,
@@ -102,6 +105,7 @@ impl Core {
             stall_timeout: traffic.stall_timeout,
             input: traffic.input.to_vec(),
             unreported: traffic.unreported,
+            transform: traffic.layer.take().map(|layer| layer.transform),
         };
         self.sockets.spare_traffic.reclaim(traffic);
         guest
@@ -116,6 +120,7 @@ impl Core {
         let traffic = self.sockets.traffic(slot);
         traffic.input = if guest.input.is_empty() { Lease::new() } else { guest.input[..].into() };
         (traffic.unreported, traffic.stall_timeout) = (guest.unreported, guest.stall_timeout);
+        traffic.layer = guest.transform.map(Layer::new);
 
         let flags = TaskFlags::HANDLER | TaskFlags::MOVABLE | TaskFlags::STARTED;
         let task = self.insert_task((guest.frame)(), flags, Link::to(slot)).slot();

@@ -13,6 +13,7 @@
 mod census;
 mod direct;
 mod input;
+mod layer;
 mod lifecycle;
 mod migration;
 mod output;
@@ -29,6 +30,7 @@ use anser_pool::{Id, Slots};
 use bitflags::bitflags;
 use rustc_hash::FxHashMap;
 
+use self::layer::Layer;
 pub(crate) use self::migration::Guest;
 use self::traffic::{SpareTraffic, Traffic};
 use crate::core::with_core;
@@ -209,9 +211,21 @@ impl Socket {
         self.traffic.as_deref().map_or_else(T::default, read)
     }
 
+    /// The bytes of its handler's that have yet to reach the kernel.
+    #[inline]
+    fn written(&self) -> usize {
+        self.peek(|traffic| traffic.output.len())
+    }
+
+    /// Not 0 while anything has yet to reach the kernel, a layer's own messages included.
     #[inline]
     fn queued(&self) -> usize {
-        self.peek(|traffic| traffic.output.len())
+        self.written() + self.layer().map_or(0, |layer| layer.wire.len())
+    }
+
+    #[inline]
+    fn layer(&self) -> Option<&Layer> {
+        self.traffic.as_ref()?.layer.as_deref()
     }
 
     #[inline]

@@ -35,6 +35,11 @@ impl Sockets {
         self.slots[slot].queued()
     }
 
+    #[inline]
+    pub(crate) fn written(&self, slot: u32) -> usize {
+        self.slots[slot].written()
+    }
+
     pub(crate) fn output_max(&self, slot: u32) -> usize {
         self.slots[slot].limits(&self.rules).output_max
     }
@@ -56,8 +61,7 @@ impl Socket {
             return self.flags.remove(Flags::SENDING_QUIETLY);
         }
         let target = self.target(turn.slot);
-        let Some(traffic) = self.traffic.as_deref().filter(|traffic| !traffic.output.is_empty())
-        else {
+        let Some(traffic) = self.traffic.as_deref().filter(|it| !it.outgoing().is_empty()) else {
             if self.flags & (Flags::SHUTDOWN_WANTED | Flags::SHUT_DOWN) == Flags::SHUTDOWN_WANTED {
                 turn.host.shut_output(self.fd);
                 self.flags.insert(Flags::SHUT_DOWN);
@@ -68,12 +72,13 @@ impl Socket {
             turn.driver.poll(target, Interest::Writable);
             return self.flags.insert(Flags::POLLING_WRITABLE);
         }
-        turn.driver.send(target, &traffic.output);
+        turn.driver.send(target, traffic.outgoing());
         // Most sends are a small answer after which the handler receives again. The loop can
         // sleep through those, which saves a system call and a second look at the socket.
         let quiet = traffic.is_plain()
             && traffic.output.len() <= LARGE_BUFFER_SIZE.min(turn.limits.output_max)
-            && traffic.output.only_segment().is_some()
+            && traffic.outgoing().only_segment().is_some()
+            && traffic.layer.as_ref().is_none_or(|layer| layer.ends_with_wire(&traffic.output))
             && self.phase == Phase::Open
             && !self.flags.contains(Flags::SHUTDOWN_WANTED)
             && !turn.winding_up;
@@ -96,17 +101,21 @@ impl Core {
         if let Some(failure) = socket.unusable().or(lost) {
             return Err(Event::Failed(failure));
         }
-        match socket.queued() {
+        match socket.written() {
             0 => Err(Event::Ready(0)),
             size => Ok(self.watch(slot, Goal::Flush { size, left: size }, waiter)),
         }
     }
 
     #[inline]
-    pub(super) fn on_sent(&mut self, slot: u32, result: Result<usize, i32>) {
+    pub(super) fn on_sent(&mut self, slot: u32, mut result: Result<usize, i32>) {
         let socket = &mut self.sockets.slots[slot];
-        let quiet = socket.flags.contains(Flags::SENDING_QUIETLY);
+        let mut quiet = socket.flags.contains(Flags::SENDING_QUIETLY);
         socket.flags.remove(Flags::SENDING | Flags::SENDING_QUIETLY);
+        if let Some(layer) = socket.traffic.as_mut().and_then(|traffic| traffic.layer.as_mut()) {
+            result = result.map(|count| layer.advance(count, &mut self.scheduler.chores));
+            quiet &= layer.wire.is_empty();
+        }
         if quiet
             && let Some(traffic) = &mut socket.traffic
             && traffic.is_plain()
@@ -143,13 +152,16 @@ impl Core {
         if self.sockets.queued(slot) > 0 {
             let traffic = self.sockets.traffic(slot);
             advance(&mut traffic.output, usize::MAX, &mut self.scheduler.chores);
+            if let Some(layer) = &mut traffic.layer {
+                layer.advance(usize::MAX, &mut self.scheduler.chores);
+            }
             traffic.progress = None;
         }
     }
 }
 
 #[inline]
-fn advance(output: &mut ByteQueue, count: usize, chores: &mut Vec<Chore>) {
+pub(super) fn advance(output: &mut ByteQueue, count: usize, chores: &mut Vec<Chore>) {
     let discard = |bytes| chores.push(Chore::Discard(Discard::Bytes(bytes)));
     output.advance(count.min(output.len()), discard);
 }

@@ -73,6 +73,9 @@ impl Core {
 
     #[inline]
     fn settle(&mut self, slot: u32) {
+        if self.sockets.slots[slot].layer().is_some() {
+            self.settle_layer(slot);
+        }
         let socket = &self.sockets.slots[slot];
         let plain = socket.phase == Phase::Open
             && !socket.peek(|traffic| traffic.failure.is_some() || traffic.move_to.is_some());

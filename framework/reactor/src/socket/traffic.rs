@@ -5,6 +5,7 @@ use std::time::Duration;
 use anser_pool::{ByteQueue, Lease};
 
 use super::Socket;
+use super::layer::Layer;
 use super::timeouts::Progress;
 use crate::Failure;
 use crate::link::Link;
@@ -25,6 +26,8 @@ pub(super) struct Traffic {
     pub(super) stall_timeout: Option<Duration>,
     /// The worker that its handler is leaving for.
     pub(super) move_to: Option<u16>,
+    /// TLS, with which a socket keeps this record even while it idles.
+    pub(super) layer: Option<Box<Layer>>,
 }
 
 impl Traffic {
@@ -37,6 +40,12 @@ impl Traffic {
             && self.move_to.is_none()
     }
 
+    /// The queue that the socket sends from.
+    #[inline]
+    pub(super) fn outgoing(&self) -> &ByteQueue {
+        self.layer.as_ref().map_or(&self.output, |layer| &layer.wire)
+    }
+
     #[inline]
     fn is_idle(&self) -> bool {
         self.output.is_empty()
@@ -44,6 +53,7 @@ impl Traffic {
             && self.unreported + self.unacknowledged == 0
             && self.is_plain()
             && self.stall_timeout.is_none()
+            && self.layer.is_none()
     }
 }
 

@@ -1,0 +1,44 @@
+//! TLS on any connection, with [rustls].
+//!
+//! After the handshake the loop encrypts and decrypts between a connection's queues and its
+//! socket, so a handler needs no change. [`Conn::tls`](crate::Conn::tls) tells it what was agreed.
+//!
+//! ```no_run
+//! use anser::tls::{Acceptor, Identity};
+//! use anser::{Conn, Server};
+//!
+//! let acceptor = Acceptor::new([Identity::load("cert.pem", "key.pem")?])?;
+//! Server::bind("0.0.0.0:443")
+//!     .tls(acceptor)
+//!     .serve(async |conn: Conn| conn.write("hello\n"))
+//!     .run()?;
+//! # std::io::Result::Ok(())
+//! ```
+
+mod acceptor;
+mod connector;
+mod handshake;
+mod identity;
+mod pem;
+#[cfg(feature = "self-signed")]
+mod self_signed;
+mod session;
+
+use std::sync::Arc;
+
+pub use rustls;
+use rustls::crypto::{CryptoProvider, ring};
+
+pub use self::acceptor::Acceptor;
+pub use self::connector::Connector;
+pub use self::identity::Identity;
+pub use self::pem::Roots;
+#[cfg(feature = "self-signed")]
+pub use self::self_signed::self_signed;
+
+/// The cryptography in use: the process's default, if the program has installed one, and
+/// otherwise *ring*'s, which builds quickly but has no post-quantum key exchange.
+#[expect(deprecated, reason = "for that lack alone")]
+pub fn provider() -> Arc<CryptoProvider> {
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring::default_provider()))
+}
