@@ -1,9 +1,13 @@
 //! How other threads reach a core: a mailbox, and a doorbell that rings only while it sleeps.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
+#[cfg(not(all(test, loom)))]
+use std::sync::{Mutex, MutexGuard};
 
 use anser_pool::Id;
+#[cfg(all(test, loom))]
+use loom::sync::{Mutex, MutexGuard};
 
 use crate::Conn;
 use crate::core::try_with_core;
@@ -84,8 +88,13 @@ impl Drop for Team {
 }
 
 /// Mailboxes are static, so that a waker is a plain id that needs no count of references.
+#[cfg(not(all(test, loom)))]
 static MAILBOXES: [Mailbox; Id::CORES_MAX] =
     [const { Mailbox(Mutex::new(Inbox::EMPTY)) }; Id::CORES_MAX];
+
+/// A model makes its own.
+#[cfg(all(test, loom))]
+static MAILBOXES: [Mailbox; 0] = [];
 
 /// Past this many waiting guests a core is full, and tasks stay where they are.
 const GUESTS_MAX: usize = 256;
@@ -223,5 +232,81 @@ impl Mailbox {
 
     fn lock(&self) -> MutexGuard<'_, Inbox> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Every interleaving of a core's sleep with its senders. A lost wake-up shows as a deadlock.
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Condvar;
+    use loom::thread;
+
+    use super::*;
+
+    /// Like an eventfd, it remembers a ring until the next sleep.
+    #[derive(Default)]
+    struct Bell(Mutex<bool>, Condvar);
+
+    impl Doorbell for Bell {
+        fn ring(&self) {
+            *self.0.lock().unwrap() = true;
+            self.1.notify_one();
+        }
+    }
+
+    impl Bell {
+        fn sleep(&self) {
+            let mut rung = self.0.lock().unwrap();
+            while !std::mem::take(&mut *rung) {
+                rung = self.1.wait(rung).unwrap();
+            }
+        }
+    }
+
+    fn open() -> (Arc<Mailbox>, Arc<Bell>) {
+        let (mailbox, bell) = (Mailbox(Mutex::new(Inbox::EMPTY)), Arc::<Bell>::default());
+        mailbox.open(bell.clone());
+        (Arc::new(mailbox), bell)
+    }
+
+    #[test]
+    fn sleeping_core_gets_every_kind_of_mail() {
+        let senders: [fn(&Mailbox); 3] = [
+            |mailbox| mailbox.wake(Id::from_bits(1 << 32)),
+            |mailbox| mailbox.unpark(Id::from_bits(1 << 32)),
+            |mailbox| mailbox.abandon(1, Stray::Errand),
+        ];
+        for second in senders {
+            loom::model(move || {
+                let (mailbox, bell) = open();
+                for (send, mailbox) in [senders[0], second].map(|send| (send, mailbox.clone())) {
+                    thread::spawn(move || send(&mailbox));
+                }
+                let mut received = 0;
+                while received < 2 {
+                    if mailbox.try_sleep() {
+                        bell.sleep();
+                    }
+                    let mut mail = Mail::default();
+                    mailbox.collect(&mut mail);
+                    received += mail.wakes.len() + mail.unparks.len() + mail.abandoned.len();
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn core_that_io_has_woken_needs_no_bell_and_misses_nothing() {
+        loom::model(|| {
+            let ((mailbox, bell), mut mail) = (open(), Mail::default());
+            let sender = mailbox.clone();
+            let sender = thread::spawn(move || sender.wake(Id::from_bits(1 << 32)));
+            let slept = mailbox.try_sleep();
+            mailbox.collect(&mut mail);
+            sender.join().unwrap();
+            let rung = *bell.0.lock().unwrap();
+            assert_eq!(rung, slept && !mail.wakes.is_empty());
+            assert_eq!(mailbox.try_sleep(), !mail.wakes.is_empty());
+        });
     }
 }

@@ -21,6 +21,8 @@ mod block;
 mod channel;
 mod cores;
 mod line;
+#[cfg(all(test, loom))]
+mod models;
 mod notify;
 mod oneshot;
 mod reach;
