@@ -46,7 +46,12 @@ impl File {
                     return Err(io::Error::new(ErrorKind::UnexpectedEof, message));
                 }
                 Ok(count) if range.start + count as u64 == range.end => break,
-                Ok(count) => range.start += count as u64,
+                Ok(count) => {
+                    range.start += count as u64;
+                    if count < cached {
+                        raw::writable(conn).await?;
+                    }
+                }
                 Err(error) if error.kind() == ErrorKind::Unsupported => direct = false,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     raw::writable(conn).await?;
