@@ -103,6 +103,14 @@ impl Conn {
         self.with(Core::close_socket);
     }
 
+    /// Like [`close`](Self::close), for a peer that has promised to send nothing more.
+    ///
+    /// A short last message shares a packet with the close, and the loop does not wait for the
+    /// peer's. If the peer does send, it gets a reset, and may lose what it has not received.
+    pub fn hang_up(self) {
+        self.with(Core::hang_up);
+    }
+
     /// Resets the connection, and drops the output that has not been delivered.
     pub fn abort(self) {
         self.with(|core, slot| core.end_socket(slot, true));

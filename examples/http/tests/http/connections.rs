@@ -146,3 +146,16 @@ fn upgrade_hands_on_the_bytes_behind_the_request() {
         assert_eq!((refusal.status, refusal.header("upgrade")), (426, Some("shout")));
     }
 }
+
+#[test]
+fn last_response_arrives_whole_though_stray_bytes_come_while_it_is_made() {
+    let site = Site::example();
+    let mut client = site.send("GET /spin/200000 HTTP/1.1~Host: a~Connection: close~~");
+    pause();
+    client.send("~");
+    assert_eq!(client.reply().ok(), "0");
+    for size in [0, 1000, 100_000] {
+        let reply = site.send(&format!("GET /bytes/{size} HTTP/1.0~~")).last_reply();
+        assert_eq!(reply.body.len(), size);
+    }
+}

@@ -40,7 +40,7 @@ impl Handler {
     /// Answers with a tower service. As a router's fallback, it gets every unmatched request.
     ///
     /// The service runs on the connection's core. If it uses tokio's timers or
-    /// `tokio::spawn`, the server must enter a tokio runtime.
+    /// `tokio::spawn`, enable `anser`'s feature `tokio`.
     pub fn tower(service: impl TowerService + Send + Sync) -> Self {
         Self::new_async(async move |request| call(service.clone(), request).await)
     }

@@ -24,7 +24,29 @@ impl Core {
         self.clear_the_way(slot)?;
         match self.host.send_file(self.sockets.slots[slot].fd, file, offset, len) {
             Err(libc::EINVAL) => Err(ErrorKind::Unsupported.into()),
+            Ok(count) if (1..len).contains(&count) => {
+                // The buffer is full. Topping it up as each bit of room appears costs far more
+                // than waiting until there is plenty.
+                self.on_sent(slot, Ok(count));
+                _ = self.on_sent_directly(slot, Err(libc::EAGAIN));
+                Ok(count)
+            }
             sent => self.on_sent_directly(slot, sent),
+        }
+    }
+
+    /// See [`Conn::hang_up`].
+    pub(crate) fn hang_up(&mut self, slot: u32) {
+        let sent = self.clear_the_way(slot).is_ok();
+        self.close_socket(slot);
+        if sent {
+            let socket = &mut self.sockets.slots[slot];
+            // This pushes the output, which a close that finds input would discard.
+            self.host.shut_output(socket.fd);
+            socket.flags.insert(Flags::SHUTDOWN_WANTED | Flags::SHUT_DOWN);
+            if !self.host.has_input(socket.fd) {
+                self.end_socket(slot, false);
+            }
         }
     }
 

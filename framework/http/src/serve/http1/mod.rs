@@ -35,6 +35,8 @@ enum Pause {
     Exchange(TaskId),
     /// The input starts with the preface of HTTP/2.
     Http2,
+    /// The client's last request has been answered, and nothing came behind it.
+    Finished,
     /// The connection is to close, or belongs to another protocol now.
     Done,
 }
@@ -61,6 +63,10 @@ pub(super) async fn serve(conn: Conn, core: Local<Core>) -> io::Result<()> {
                 }
             }
             Pause::Http2 => return super::http2::serve(conn, core).await,
+            Pause::Finished => {
+                conn.hang_up();
+                return Ok(());
+            }
             Pause::Done => return Ok(()),
         }
     }
@@ -130,13 +136,16 @@ fn answer_one(
             if feed.is_none() && !response.body.is_streamed() =>
         {
             app.recycle(request);
+            // A client may not send after asking for the close, yet some follow a body with CRLF.
+            let finished =
+                !terms.keep_alive && input.is_empty() && terms.framing == Framing::Length(0);
             terms.keep_alive &= !(input.is_empty() && anser::draining());
             output.respond(response, &mut terms);
             if response.is_upgrade() {
                 std::mem::take(response).into_upgrade()?(conn);
                 return Some(Pause::Done);
             }
-            (!terms.keep_alive).then_some(Pause::Done)
+            (!terms.keep_alive).then_some(if finished { Pause::Finished } else { Pause::Done })
         }
         dispatched => {
             let exchange =
