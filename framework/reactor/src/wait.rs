@@ -78,6 +78,8 @@ pub enum Condition {
 /// The loop's answer to a [`Wait`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+// A narrower tag has it copied in overlapping pieces, which stalls the CPU at every resume.
+#[repr(u64)]
 pub enum Event {
     /// It has happened. The count is of bytes, or 0 where none are involved.
     Ready(usize),
