@@ -7,7 +7,7 @@
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, io};
 
 use anser_reactor::task::on_loop;
@@ -120,7 +120,11 @@ impl Cores {
             return Call::failed(io::Error::new(io::ErrorKind::InvalidInput, message));
         };
         // An errand that is refused is dropped, which fails its job.
-        let queuing = match queue.try_send(errand) {
+        let queuing = match queue.try_send_quietly(errand) {
+            Ok(Some(callee)) => {
+                wake_later(callee);
+                None
+            }
             Err(SendError::Full(errand)) => Some(Box::new(queue.send(errand).0)),
             _ => None,
         };
@@ -131,6 +135,24 @@ impl Cores {
 impl fmt::Debug for Cores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cores").field("count", &self.count()).finish()
+    }
+}
+
+/// Wakes a core once the tasks that are ready here have run, so that it finds all their calls
+/// at once and does not fall asleep between them.
+fn wake_later(callee: Waker) {
+    /// It rings when dropped, so also if this loop stops first.
+    struct Alarm(Waker);
+
+    impl Drop for Alarm {
+        fn drop(&mut self) {
+            self.0.wake_by_ref();
+        }
+    }
+
+    let alarm = Alarm(callee);
+    if on_loop() {
+        task::spawn_background(async { drop(alarm) });
     }
 }
 

@@ -113,6 +113,7 @@ impl Line {
         }
     }
 
+    #[inline]
     fn serve(&mut self, wakeups: &mut Wakeups) {
         while let Some(key) = self.first
             && let Some(left) = self.free.checked_sub(self.waiter(key).wanted)
@@ -122,6 +123,7 @@ impl Line {
         }
     }
 
+    #[inline]
     fn enter(&mut self, wanted: usize, waker: Waker) -> u32 {
         let waiter = Waiter { wanted, waker: Some(waker), previous: self.last, next: None };
         let key = u32::try_from(self.waiters.insert(waiter)).expect("fewer than 2^32 waiters");
@@ -132,6 +134,7 @@ impl Line {
         key
     }
 
+    #[inline]
     fn unlink(&mut self, key: u32) -> Option<Waker> {
         let Waiter { previous, next, .. } = *self.waiter(key);
         match previous {
@@ -145,6 +148,7 @@ impl Line {
         self.waiter(key).waker.take()
     }
 
+    #[inline]
     fn remove(&mut self, key: u32) -> Waiter {
         let waiter = self.waiters.remove(key as usize);
         if self.waiters.is_empty() && self.waiters.capacity() > 1024 {

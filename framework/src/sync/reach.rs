@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 /// [`OneCore`] or [`Shared`].
@@ -55,8 +55,21 @@ impl Storage for Shared {
 
     #[inline]
     fn lock<T>(lock: &Mutex<T>) -> impl DerefMut<Target = T> {
-        lock.lock().unwrap_or_else(PoisonError::into_inner)
+        lock.try_lock().unwrap_or_else(|_| lock_patiently(lock))
     }
+}
+
+/// Stands back while another core is at work, so that each does a run of operations on a cache
+/// line of its own. Otherwise the line changes cores for every message, and both end up asleep.
+#[cold]
+fn lock_patiently<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
+    for pauses in [32, 64, 128, 256] {
+        (0..pauses).for_each(|_| std::hint::spin_loop());
+        if let Ok(guard) = lock.try_lock() {
+            return guard;
+        }
+    }
+    lock.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The state that a primitive's handles have in common. One lock covers it and its waiters,
@@ -73,9 +86,12 @@ impl<S, R: Reach> Common<S, R> {
     pub(super) fn with<T>(&self, action: impl FnOnce(&mut S, &mut Wakeups) -> T) -> T {
         let mut wakeups = Wakeups::default();
         let outcome = action(&mut R::lock(&self.0), &mut wakeups);
-        if let Some(first) = wakeups.first {
+        let Wakeups { first, rest, stale: _stale } = wakeups;
+        if let Some(first) = first {
             first.wake();
-            wakeups.rest.into_iter().for_each(Waker::wake);
+        }
+        if !rest.is_empty() {
+            wake_all(rest);
         }
         outcome
     }
@@ -96,7 +112,18 @@ pub(super) struct Wakeups {
     pub(super) stale: Option<Waker>,
 }
 
+#[cold]
+fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(Waker::wake);
+}
+
 impl Wakeups {
+    /// Leaves the first wake-up to the caller.
+    #[inline]
+    pub(super) fn take_first(&mut self) -> Option<Waker> {
+        self.first.take()
+    }
+
     #[inline]
     pub(super) fn push(&mut self, waker: Option<Waker>) {
         match self.first {

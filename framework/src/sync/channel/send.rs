@@ -1,7 +1,7 @@
 //! The sending side of a channel.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use anser_reactor::task::InFlight;
 
@@ -28,11 +28,17 @@ impl<T, R: Reach> Sender<T, R> {
     /// Queues `message` if there is room and no sender is waiting.
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), SendError<T>> {
+        self.try_send_quietly(message).map(|receiver| receiver.map_or((), Waker::wake))
+    }
+
+    /// Like [`try_send`](Self::try_send), but the caller must wake the receiver that comes back.
+    #[inline]
+    pub(crate) fn try_send_quietly(&self, message: T) -> Result<Option<Waker>, SendError<T>> {
         self.0.channel.with(|state, wakeups| {
             if !state.closed && !state.room.try_take(1) {
                 return Err(SendError::Full(message));
             }
-            deliver(state, message, wakeups)
+            deliver(state, message, wakeups).map(|()| wakeups.take_first())
         })
     }
 
