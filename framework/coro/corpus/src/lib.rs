@@ -7,6 +7,7 @@
 
 #[macro_use]
 mod harness;
+mod tricky;
 mod written;
 
 /// Bodies from `build.rs`. Random code has no style.

@@ -52,7 +52,7 @@ fn whole_effect(block: &Block, forced: &mut BTreeMap<PointId, Entry>) -> Effect 
         }
         all.push(stmt.effect.clone());
         match &stmt.kind {
-            Kind::Plain(_) => {}
+            Kind::Plain(_) | Kind::Deferred(_) => {}
             Kind::Scope(label, body) => {
                 all.push(Effect::Scope(*label, whole_effect(body, forced).into()));
             }

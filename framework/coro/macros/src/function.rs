@@ -6,10 +6,13 @@ use std::mem;
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Error, FnArg, ItemFn, Pat, PatType, Path, Result, ReturnType, Stmt, Type, parse_quote};
+use syn::{
+    Error, FnArg, ItemFn, Pat, PatType, Path, Result, ReturnType, Stmt, Type, parse_quote,
+    parse_quote_spanned,
+};
 
 use crate::options::Options;
-use crate::syntax::is_punct;
+use crate::syntax::{generated, is_punct, mentions};
 use crate::{emit, lower, pattern};
 
 /// What `self` is called inside the step closure, where it is an ordinary local.
@@ -25,6 +28,7 @@ pub struct Interface {
     /// The return type as a closure may write it, with `_` for `impl Trait`.
     pub output: Type,
     pub source_hash: u64,
+    pub has_unsafe: bool,
 }
 
 pub struct Parameter {
@@ -74,7 +78,7 @@ fn rewrite(options: Options, mut function: ItemFn) -> Result<TokenStream> {
     let Options { home, yields, resume, .. } = &options;
     let fork = options.fork.then(|| quote!(+ ::core::clone::Clone));
     let snapshot = options.snapshot.then(|| quote!(+ #home::Snapshot));
-    function.sig.output = parse_quote! {
+    function.sig.output = parse_quote_spanned! {generated(function.sig.ident.span())=>
         -> #home::Frame<
             impl #home::Body<
                 #context_type, Yield = #yields, Resume = #resume, Output = #declared_output
@@ -83,6 +87,7 @@ fn rewrite(options: Options, mut function: ItemFn) -> Result<TokenStream> {
     };
 
     let interface = Interface {
+        has_unsafe: mentions(&function, "unsafe"),
         name: function.sig.ident.clone(),
         parameters: (function.sig.inputs.iter_mut().enumerate())
             .map(|(index, input)| parameter(index, input))
@@ -100,6 +105,14 @@ fn rewrite(options: Options, mut function: ItemFn) -> Result<TokenStream> {
     let (items, stmts): (Vec<_>, _) = mem::take(&mut function.block.stmts)
         .into_iter()
         .partition(|stmt| matches!(stmt, Stmt::Item(_)));
+    // The items move above the locals, which changes what a macro's names mean.
+    if let Some(definition) =
+        items.iter().find(|item| matches!(item, Stmt::Item(syn::Item::Macro(_))))
+    {
+        let message =
+            "`#[coro]` cannot follow a macro that the body defines; move it out of the function";
+        return Err(Error::new_spanned(definition, message));
+    }
     let frame = emit::frame(&interface, &lower::body(&interface, stmts)?);
     // Earlier editions drop some temporaries at other times. Parsing this refuses them.
     let edition = quote_spanned!(interface.name.span()=> #[cfg(false)] if true && let () = () {});

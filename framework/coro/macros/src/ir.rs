@@ -14,6 +14,8 @@ pub struct Body {
     pub root: Block,
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
+    /// Pairs of names that are spelled alike and were taken for different locals.
+    pub lookalikes: Vec<(Ident, Ident)>,
 }
 
 /// A local that is in scope at some wait: the user's, or one that names an unnamed value.
@@ -24,6 +26,8 @@ pub struct Variable {
     pub mutable: bool,
     /// Whether a later local hides its name while it is in scope.
     pub shadowed: bool,
+    /// Whether some code names a part of it, and so may move that part.
+    pub used_in_part: bool,
 }
 
 #[derive(Default)]
@@ -56,6 +60,18 @@ pub enum Kind {
     Branch(Head, Vec<Arm>),
     /// The next statement takes the answer from [`answer`].
     Wait(Wait),
+    /// Runs nothing, and checks a type.
+    Deferred(Deferred),
+}
+
+/// An operand that Rust may dereference before a wait, and the frame only after it.
+pub struct Deferred {
+    pub place: TokenStream,
+    pub span: Span,
+    /// Whether it is passed by value, and so is dereferenced only if it is a reference.
+    pub is_value: bool,
+    /// Whether a later operand could write through it, were it a `&mut`.
+    pub may_be_written: bool,
 }
 
 pub enum Head {

@@ -5,7 +5,7 @@ use quote::format_ident;
 use syn::visit::{self, Visit};
 use syn::{Expr, Pat, PatIdent, parse_quote};
 
-use crate::syntax::is_camel_case;
+use crate::syntax::{conjuncts, is_camel_case, same_name};
 
 /// The pattern as `name` or `mut name`, with or without a type.
 pub fn as_variable(pattern: &Pat) -> Option<&PatIdent> {
@@ -45,7 +45,7 @@ impl Visit<'_> for Names {
             Pat::Ident(p) if is_item(p) => self.items.push(p.ident.clone()),
             Pat::Ident(p) => {
                 visit::visit_pat_ident(self, p);
-                if !self.bindings.iter().any(|known| known.ident == p.ident) {
+                if !self.bindings.iter().any(|known| same_name(&known.ident, &p.ident)) {
                     self.bindings.push(p.clone());
                 }
             }
@@ -64,6 +64,16 @@ pub fn split_guard(pattern: &mut Pat) -> (&mut Pat, Option<&mut Expr>) {
         Pat::Guard(p) => (&mut p.pat, Some(&mut p.guard)),
         pattern => (pattern, None),
     }
+}
+
+/// The patterns of an arm's `if let` guard.
+pub fn guard_patterns(arm: &mut Pat) -> Vec<Pat> {
+    let tests = split_guard(arm).1.into_iter().flat_map(conjuncts);
+    let pattern = |test: &mut Expr| match test {
+        Expr::Let(test) => Some(Pat::clone(&test.pat)),
+        _ => None,
+    };
+    tests.filter_map(pattern).collect()
 }
 
 fn parts(pattern: &mut Pat) -> Vec<&mut Pat> {

@@ -3,6 +3,7 @@
 use std::mem;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use syn::ext::IdentExt;
 use syn::visit::{self, Visit};
 use syn::{BinOp, Expr, Macro, Path, Stmt, UnOp};
 
@@ -170,6 +171,26 @@ pub fn take(expr: &mut Expr) -> Expr {
 /// A span for generated code: errors point at `user`'s place, and lints pass over it.
 pub fn generated(user: Span) -> Span {
     Span::mixed_site().located_at(user)
+}
+
+/// Whether two names come from one macro expansion, or both from none.
+///
+/// Stable Rust cannot compare spans, but their `Debug` output shows the expansion.
+pub fn same_hygiene(a: &Ident, b: &Ident) -> bool {
+    format!("{:?}", a.span()) == format!("{:?}", a.span().resolved_at(b.span()))
+}
+
+pub fn same_name(a: &Ident, b: &Ident) -> bool {
+    a.unraw() == b.unraw() && same_hygiene(a, b)
+}
+
+/// Whether `word` is among the tokens, at any depth.
+pub fn mentions(tokens: impl quote::ToTokens, word: &str) -> bool {
+    let mut found = false;
+    each_token(tokens.into_token_stream(), &mut |_, token| {
+        found |= matches!(token, TokenTree::Ident(ident) if ident == word);
+    });
+    found
 }
 
 pub fn is_punct(token: Option<&TokenTree>, wanted: char) -> bool {

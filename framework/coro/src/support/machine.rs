@@ -15,6 +15,10 @@ pub trait State: Sized {
     fn progress(&self) -> Progress;
 }
 
+/// What the step closure returns. Its name is advice, because rustc quotes it
+/// when a macro hides a `return`, a `?` or a `break`.
+pub struct WriteOutWhatThisMacroHides<T>(pub T);
+
 /// A state, and the closure that advances it. The closure captures nothing:
 /// it exists so that rustc infers the types in the state.
 pub struct Machine<S, F, R> {
@@ -26,7 +30,7 @@ pub struct Machine<S, F, R> {
 #[inline(always)]
 pub fn frame<Cx: ?Sized, Y, R, O, S, F>(state: S, step: F) -> Frame<Machine<S, F, R>>
 where
-    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+    F: Fn(&mut S, &mut Cx, Option<R>) -> WriteOutWhatThisMacroHides<Step<Y, O>>,
 {
     Frame(Machine::new(state, step))
 }
@@ -46,7 +50,7 @@ impl<S, F, R> Machine<S, F, R> {
     fn advance_out_of_line<Cx: ?Sized, T>(&mut self, cx: &mut Cx, step: &mut Option<T>)
     where
         S: State,
-        F: Fn(&mut S, &mut Cx, Option<R>) -> T,
+        F: Fn(&mut S, &mut Cx, Option<R>) -> WriteOutWhatThisMacroHides<T>,
     {
         *step = Some(self.advance(cx, None));
     }
@@ -55,10 +59,10 @@ impl<S, F, R> Machine<S, F, R> {
     fn advance<Cx: ?Sized, T>(&mut self, cx: &mut Cx, with: Option<R>) -> T
     where
         S: State,
-        F: Fn(&mut S, &mut Cx, Option<R>) -> T,
+        F: Fn(&mut S, &mut Cx, Option<R>) -> WriteOutWhatThisMacroHides<T>,
     {
         let guard = FinishOnPanic(&mut self.state);
-        let step = (self.step)(guard.0, cx, with);
+        let step = (self.step)(guard.0, cx, with).0;
         mem::forget(guard);
         step
     }
@@ -66,7 +70,7 @@ impl<S, F, R> Machine<S, F, R> {
 
 impl<Cx: ?Sized, Y, R, O, S: State, F> Coroutine<Cx> for Machine<S, F, R>
 where
-    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+    F: Fn(&mut S, &mut Cx, Option<R>) -> WriteOutWhatThisMacroHides<Step<Y, O>>,
 {
     type Yield = Y;
     type Resume = R;
@@ -93,7 +97,7 @@ where
 
 impl<Cx: ?Sized, Y, R, O, S: State, F> Body<Cx> for Machine<S, F, R>
 where
-    F: Fn(&mut S, &mut Cx, Option<R>) -> Step<Y, O>,
+    F: Fn(&mut S, &mut Cx, Option<R>) -> WriteOutWhatThisMacroHides<Step<Y, O>>,
 {
     const LAYOUT: Layout = Layout {
         name: S::NAME,

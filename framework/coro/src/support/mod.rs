@@ -2,13 +2,14 @@
 
 mod child;
 mod machine;
+mod pointers;
 mod question_mark;
 mod verdict;
 
 pub use child::{Child, resume, start};
-pub use machine::{Machine, State, frame, misuse, suspend, take};
+pub use machine::{Machine, State, WriteOutWhatThisMacroHides, frame, misuse, suspend, take};
 pub use question_mark::{FromResidual, Try};
-pub use verdict::{Borrowed, Gone, Keep, Probe, Verdict, any, witness};
+pub use verdict::{Gone, Keep, Probe, PutTheReceiverInBracesBeforeAWait, Verdict, any, witness};
 
 #[cfg(feature = "serde")]
 pub use crate::snapshot::{Field, Reader, Save, Writer};
@@ -17,6 +18,11 @@ pub use crate::{Progress, Step, Stored, Suspension};
 /// The traits behind every choice that is made by method resolution.
 pub mod methods {
     pub use super::child::{AdaptLent as _, AdaptUnlent as _};
+    pub use super::pointers::{
+        HasDeref as _, HasNoDeref as _, IsInert as _, IsNoReference as _, IsNotInert as _,
+        IsNotRaw as _, IsNotUnique as _, IsRaw as _, IsSharedReference as _, IsUnique as _,
+        IsUniqueReference as _,
+    };
     pub use super::verdict::{
         AnyReceiver as _, BorrowReceiver as _, CopyReceiver as _, HasDrop as _, HasNoDrop as _,
         IsBorrow as _, IsBorrowed as _, IsConsumed as _, IsCopy as _, IsIterable as _,

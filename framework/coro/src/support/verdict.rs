@@ -99,6 +99,7 @@ macro_rules! answer {
         impl<$($generics)*> $name<T> for $probe {}
     };
 }
+pub(super) use answer;
 
 answer!(IsCopy::__owns -> Gone, for [T: Copy] Probe<T>);
 answer!(IsBorrow::__owns -> Gone, for [T: ?Sized] Probe<&mut T>);
@@ -116,7 +117,9 @@ mod destructor {
 pub use destructor::{HasDrop, HasNoDrop};
 
 /// What a method returns in a probe if the local's own method of that name borrows.
-pub struct Borrowed;
+///
+/// Its name is advice, because rustc quotes it when a generic method consumes the local.
+pub struct PutTheReceiverInBracesBeforeAWait;
 
 pub trait IsBorrowed {
     fn __survives(&self) -> Keep {
@@ -124,7 +127,7 @@ pub trait IsBorrowed {
     }
 }
 
-impl IsBorrowed for Probe<Borrowed> {}
+impl IsBorrowed for Probe<PutTheReceiverInBracesBeforeAWait> {}
 answer!(IsConsumed::__survives -> Gone, for [T] &Probe<T>);
 
 /// A probe calls a method on the local's type, or on a `substitute` where the

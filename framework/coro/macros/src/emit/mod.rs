@@ -13,6 +13,7 @@
 //!
 //! Only a loop's back edge goes round through the dispatch.
 
+pub mod checks;
 mod segments;
 mod slots;
 mod state;
@@ -59,7 +60,13 @@ pub fn frame(interface: &Interface, body: &Body) -> TokenStream {
         .filter(|segment| matches!(segment.entry, Entry::Start | Entry::AfterWait))
         .collect();
     let state = state::declare(interface, body, &states);
-    let step = step(interface, &segments, &states);
+    let mut step = step(interface, &segments, &states);
+    let checks = || segments.iter().flat_map(|segment| &segment.checks);
+    if checks().next().is_some() {
+        let (declare, ask) = (checks().map(|c| &c.declare), checks().map(|c| &c.ask));
+        step = quote!(#(#declare)* { #step }; #(#ask)* __coro::never());
+    }
+    let distinct = body.lookalikes.iter().map(|(declared, used)| checks::distinct(declared, used));
 
     let vacant: BTreeSet<_> = (segments.iter().flat_map(|segment| &segment.slots))
         .filter_map(|(variable, slot)| matches!(slot, Slot::Vacant).then_some(*variable))
@@ -72,18 +79,24 @@ pub fn frame(interface: &Interface, body: &Body) -> TokenStream {
     quote! {
         use #home::support as __coro;
         #[allow(unused)]
-        use __coro::methods::*;
+        use __coro::{WriteOutWhatThisMacroHides as __Return, methods::*};
 
         #state
 
         // Splitting a body misleads these lints.
         #[allow(unreachable_code, unused_assignments, unused_mut, unused_parens)]
         #[allow(clippy::diverging_sub_expression)]
+        #[deny(
+            semicolon_in_expressions_from_macros,
+            reason = "`#[coro]` cannot see what a macro declares: \
+                      write its `let` out, or if it has none, put the call in braces"
+        )]
         __coro::frame::<#lent, #yields, #resume, #output, _, _>(
             EndBorrowsBeforeAWait::Fresh(#(#arguments),*),
             #[inline(always)]
             |#frame, #context, #with| {
                 #(let #types = __coro::Probe::UNKNOWN;)*
+                #(#distinct)*
                 #step
             },
         )
@@ -148,7 +161,7 @@ fn resume(interface: &Interface, state: &Segment<'_>) -> TokenStream {
             EndBorrowsBeforeAWait::#variant(child, ..) => {
                 #answered
                 let #answer = match __coro::resume::<_, #yields, #resume, _>(child, #context, #answer) {
-                    __coro::Step::Yield(yielded) => return __coro::Step::Yield(yielded),
+                    __coro::Step::Yield(yielded) => return __Return(__coro::Step::Yield(yielded)),
                     __coro::Step::Done(output) => output,
                 };
                 let EndBorrowsBeforeAWait::#variant(child, #fields) = #take;

@@ -9,6 +9,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Lifetime;
 
+use super::checks::{self, Check};
 use super::slots::{Slot, field, hidden};
 use super::{Locals, state};
 use crate::flow::{self, Entry, Holding, Plan, Tracker};
@@ -24,6 +25,7 @@ pub struct Segment<'a> {
     /// The variables in scope, in order of declaration.
     pub slots: Vec<(VariableId, Slot)>,
     pub code: TokenStream,
+    pub checks: Vec<Check>,
     /// The blocks around its first statement, outermost first, each with the statement it is in.
     path: Vec<(&'a Block, usize)>,
 }
@@ -96,11 +98,12 @@ fn find<'a>(
                 wait: after,
                 slots: Vec::new(),
                 code: TokenStream::new(),
+                checks: Vec::new(),
                 path: path.clone(),
             });
         }
         match &stmt.kind {
-            Kind::Plain(_) => {}
+            Kind::Plain(_) | Kind::Deferred(_) => {}
             Kind::Scope(_, body) | Kind::Loop { body, .. } => find(body, plan, path, segments),
             Kind::Branch(_, arms) => {
                 (arms.iter()).for_each(|arm| find(&arm.body, plan, path, segments));
@@ -143,13 +146,38 @@ impl Writer<'_, '_> {
 
     fn segment(&mut self, index: usize) -> TokenStream {
         self.current = index;
+        self.segments[index].checks.clear();
+        let ties = self.check_raw_pointers();
         let segment = &self.segments[index];
         let holdings = (segment.slots.iter()).map(|(variable, slot)| (*variable, slot.holding()));
         self.tracker.now = Some(holdings.collect());
         let code = self.reopen(&segment.path.clone(), 0);
         let lent = Locals::new().context;
         let context = self.interface.context.iter();
-        quote!(#(#[allow(unused)] let #context = &mut *#lent;)* #code)
+        quote!(#(#[allow(unused)] let #context = &mut *#lent;)* #ties #code)
+    }
+
+    /// Checks the variables that no earlier segment was given.
+    /// Without `unsafe`, nothing can follow a pointer.
+    fn check_raw_pointers(&mut self) -> TokenStream {
+        if !self.interface.has_unsafe {
+            return TokenStream::new();
+        }
+        let values = |segment: &Segment<'_>| -> Vec<_> {
+            let values = segment.stored().filter(|(_, slot)| matches!(slot, Slot::Value));
+            values.map(|(variable, _)| variable).collect()
+        };
+        let earlier: Vec<_> = self.segments[..self.current].iter().flat_map(values).collect();
+        let mut new = values(&self.segments[self.current]);
+        // An argument cannot point to a local.
+        new.retain(|variable| self.current > 0 && !earlier.contains(variable));
+        let check = |id| self.check(checks::raw_pointer(id, &self.body.variables[id], &field(id)));
+        new.into_iter().map(check).collect()
+    }
+
+    /// Keeps a check for the end of the body, and returns the part that belongs here.
+    fn check(&mut self, check: Check) -> TokenStream {
+        self.segments[self.current].checks.push_mut(check).tie.clone()
     }
 
     /// Writes the rest of each block in `path`. `slot` is the first that `path[0]` declares.
@@ -216,6 +244,7 @@ impl Writer<'_, '_> {
                 quote!(let mut #name: ();)
             }
             (Kind::Plain(code), _) => code.clone(),
+            (Kind::Deferred(operand), _) => self.check(checks::deref(stmt.point, operand)),
             (Kind::Scope(label, body), _) => {
                 let inner = self.block(body);
                 self.labelled(*label, inner)
@@ -281,7 +310,7 @@ impl Writer<'_, '_> {
                 let yielded: #yields = #operand;
                 #pack
                 __coro::suspend(#frame, EndBorrowsBeforeAWait::#variant(#fields));
-                return __coro::Step::Yield(yielded);
+                return __Return(__coro::Step::Yield(yielded));
             };
         }
         let adapt = self.interface.context.as_ref().map(|_| {
@@ -295,7 +324,7 @@ impl Writer<'_, '_> {
             match step {
                 __coro::Step::Yield(yielded) => {
                     __coro::suspend(#frame, EndBorrowsBeforeAWait::#variant(child, #fields));
-                    return __coro::Step::Yield(yielded);
+                    return __Return(__coro::Step::Yield(yielded));
                 }
                 __coro::Step::Done(#answer) => {
                     __coro::discard(child);

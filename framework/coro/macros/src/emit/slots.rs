@@ -7,7 +7,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::verdict;
 use crate::flow::{Holding, Needs};
-use crate::ir::{Argument, Body, PointId, Use, VariableId};
+use crate::ir::{Argument, Body, PointId, Use, Variable, VariableId};
 use crate::syntax::generated;
 
 /// How a variable enters a segment.
@@ -131,16 +131,29 @@ impl Body {
     /// A macro's body sees the variables of the place where it is defined,
     /// so one defined here still reaches the variable once it is shadowed.
     pub(super) fn alias(&self, variable: VariableId) -> Option<TokenStream> {
-        let (name, alias) = (&self.variables[variable].name, hidden("local", variable));
-        (self.variables[variable].shadowed)
-            .then(|| quote!(#[allow(unused)] macro_rules! #alias { () => { #name } }))
+        let (name, alias) = (&self.variables[variable].name, self.alias_name(variable)?);
+        Some(quote!(#[allow(unused)] macro_rules! #alias { () => { #name } }))
+    }
+
+    /// The name may be advice, because rustc quotes it when a partly moved variable is stored.
+    fn alias_name(&self, variable: VariableId) -> Option<Ident> {
+        let Variable { shadowed, used_in_part, .. } = self.variables[variable];
+        match used_in_part {
+            true => {
+                Some(hidden("before_a_wait_end_its_borrows_and_move_all_of_it_or_none_", variable))
+            }
+            false => shadowed.then(|| hidden("local", variable)),
+        }
     }
 
     fn place(&self, variable: VariableId) -> TokenStream {
-        let (name, alias) = (&self.variables[variable].name, hidden("local", variable));
-        match self.variables[variable].shadowed {
-            true => quote_spanned!(generated(name.span())=> #alias!()),
-            false => quote!(#name),
+        let name = &self.variables[variable].name;
+        match self.alias_name(variable) {
+            Some(mut alias) => {
+                alias.set_span(generated(name.span()));
+                quote_spanned!(alias.span()=> #alias!())
+            }
+            None => quote!(#name),
         }
     }
 
@@ -198,7 +211,12 @@ impl Body {
                 "`{}` holds a value on only some paths through code that waits",
                 variable.description
             ),
-            "`drop` it on the other paths too, or keep it in an `Option` and `take` it",
+            match variable.description == "(temporary)" {
+                true => "let the branches give values, and borrow after them",
+                false => {
+                    "`drop` it on the other paths too, or keep it in an `Option` and `take` it"
+                }
+            },
         ))
     }
 

@@ -86,13 +86,13 @@ pub fn require_gone(verdict: &TokenStream, span: Span, message: &str, fix: &str)
     quote_spanned! {generated(span)=>
         if false {
             #[diagnostic::on_unimplemented(message = #message, label = #fix)]
-            trait NothingToDrop {}
+            trait Accepted {}
             #[diagnostic::do_not_recommend]
-            impl NothingToDrop for __coro::Gone {}
-            fn check(_: impl NothingToDrop) {}
+            impl Accepted for __coro::Gone {}
+            fn __check(_: impl Accepted) {}
             __coro::never();
             let verdict = #verdict;
-            check(verdict);
+            __check(verdict);
         }
     }
 }
@@ -145,8 +145,8 @@ fn survives(
         {
             #[allow(clippy::iter_not_returning_iterator)]
             trait CallItThroughItsTraitBeforeAWait: ::core::marker::Sized {
-                fn #method(self, #(#parameters),*) -> __coro::Borrowed {
-                    __coro::Borrowed
+                fn #method(self, #(#parameters),*) -> __coro::PutTheReceiverInBracesBeforeAWait {
+                    __coro::PutTheReceiverInBracesBeforeAWait
                 }
             }
             impl<T> CallItThroughItsTraitBeforeAWait for T {}

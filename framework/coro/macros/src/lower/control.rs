@@ -208,6 +208,13 @@ impl Lowerer {
         let mut arms = Vec::new();
         for mut arm in e.arms {
             self.check_cfg(&arm.attrs);
+            if let (Some(test), true) =
+                (pattern::guard_patterns(&mut arm.pat).first(), waits(&arm.body))
+            {
+                let message =
+                    "an arm with an `if let` guard cannot wait; move the `if let` into the arm";
+                self.names.refuse(Error::new_spanned(test, message));
+            }
             let mut guard = Effect::NONE;
             scan(&mut self.names, |s| guard = s.guard(&mut arm.pat));
             head.push(guard.optional());
@@ -228,6 +235,7 @@ impl Lowerer {
         mut guarded: Pat,
         body: impl FnOnce(&mut Self),
     ) -> Arm {
+        let in_guard = pattern::guard_patterns(&mut guarded);
         let (pattern, _) = pattern::split_guard(&mut guarded);
         let rest = match keep_rest {
             true => pattern::bind_wildcards(pattern, self.names.serial()),
@@ -237,6 +245,7 @@ impl Lowerer {
         let body = self.block(|this| {
             this.out.bound = this.declare(pattern);
             this.reorder(pattern, &rest);
+            scan(&mut this.names, |s| in_guard.iter().for_each(|pattern| s.bind(pattern)));
             body(this);
         });
         Arm { pattern: guarded.into_token_stream(), effect, body }

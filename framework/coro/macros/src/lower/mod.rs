@@ -18,11 +18,13 @@ use syn::{Attribute, Error, Expr, Item, Local, Pat, Result, parse_quote, parse_q
 use crate::function::Interface;
 use crate::ir::{Arm, Block, Body, Effect, Head, Kind, Label, Stmt, VariableId};
 use crate::pattern;
-use crate::scan::{Destination, Meaning, Names, has_cfg, known, scan};
+use crate::scan::{Destination, Meaning, Names, as_expression, has_cfg, known, scan};
 use crate::syntax::{generated, is_yield, stmt_waits, take, waits};
 
 pub fn body(interface: &Interface, stmts: Vec<syn::Stmt>) -> Result<Body> {
-    let mut lowerer = Lowerer::default();
+    let is_method = interface.parameters.first().is_some_and(|first| first.argument == "self");
+    let mut lowerer =
+        Lowerer { function: interface.name.to_string(), is_method, ..Lowerer::default() };
     if let Some(context) = &interface.context {
         lowerer.names.introduce(context, Meaning::Context);
     }
@@ -33,7 +35,12 @@ pub fn body(interface: &Interface, stmts: Vec<syn::Stmt>) -> Result<Body> {
     let Lowerer { names, out, .. } = lowerer;
     match names.error {
         Some(error) => Err(error),
-        None => Ok(Body { root: out, variables: names.variables, probes: names.probes }),
+        None => Ok(Body {
+            root: out,
+            variables: names.variables,
+            probes: names.probes,
+            lookalikes: names.lookalikes.into_inner(),
+        }),
     }
 }
 
@@ -49,6 +56,9 @@ pub fn refuse_cfg(attributes: &[Attribute]) -> Result<()> {
 
 #[derive(Default)]
 struct Lowerer {
+    /// The name of the function.
+    function: String,
+    is_method: bool,
     names: Names,
     /// The block being written.
     out: Block,
@@ -99,9 +109,7 @@ impl Lowerer {
                 syn::Stmt::Local(local) => self.local(local, wait_follows),
                 // As an expression it cannot declare a guard that the frame would not know of.
                 syn::Stmt::Macro(call) if known(&call.mac).is_none() => {
-                    let (attributes, call) = (call.attrs, call.mac);
-                    let span = generated(call.span());
-                    self.plain(quote_spanned!(span=> #(#attributes)* (#call);));
+                    self.plain(as_expression(&call).into_token_stream());
                 }
                 stmt => self.plain(stmt.into_token_stream()),
             }

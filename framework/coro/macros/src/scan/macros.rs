@@ -1,14 +1,18 @@
 //! Macro calls in a body. The standard ones are understood; of any other, the worst is assumed.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::{Expr, Lit, Macro, Token};
+use syn::spanned::Spanned;
+use syn::{Expr, Lit, Macro, Stmt, StmtMacro, Token, parse_quote_spanned};
 
 use super::{Meaning, Scanner};
 use crate::ir::{Effect, Use};
-use crate::syntax::{as_name, each_token, is_punct, is_yield, last_name, without_brackets};
+use crate::syntax::{
+    as_name, each_token, generated, is_punct, is_yield, last_name, mentions, without_brackets,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Known {
@@ -44,6 +48,12 @@ pub fn known(call: &Macro) -> Option<Known> {
     })
 }
 
+/// The call in parentheses, where it cannot declare a local.
+pub fn as_expression(call: &StmtMacro) -> Stmt {
+    let (attributes, call) = (&call.attrs, &call.mac);
+    parse_quote_spanned!(generated(call.span())=> #(#attributes)* (#call);)
+}
+
 impl Scanner<'_> {
     pub(super) fn call(&mut self, call: &mut Macro) {
         if is_yield(call) {
@@ -64,6 +74,23 @@ impl Scanner<'_> {
             }
             Some(kind) => self.formatting(kind, call),
             None => self.unknown(call.tokens.clone()),
+        }
+    }
+
+    /// Makes an expression of a statement macro that could shadow a variable for `later` statements.
+    pub(super) fn confine(&self, stmt: &mut Stmt, later: &[Stmt]) {
+        let Stmt::Macro(call) = stmt else { return };
+        if self.returning || known(&call.mac).is_some() {
+            return;
+        }
+        let mut could_shadow = false;
+        each_token(call.mac.tokens.clone(), &mut |_, token| {
+            could_shadow |= matches!(token, TokenTree::Ident(word)
+                if self.names.variable(word).is_some()
+                    && later.iter().any(|stmt| mentions(stmt, &word.to_string())));
+        });
+        if could_shadow {
+            *stmt = as_expression(call);
         }
     }
 
@@ -102,16 +129,8 @@ impl Scanner<'_> {
             self.effects.push(Effect::Stop);
         }
         // An assertion prints its own source, which printing it again could respace.
-        let leaves = |tokens| {
-            let mut found = false;
-            each_token(tokens, &mut |_, token| {
-                found |=
-                    matches!(token, TokenTree::Ident(word) if word == "return" || word == "break");
-            });
-            found
-        };
         let rewritten = arguments.into_token_stream();
-        if leaves(rewritten.clone()) {
+        if mentions(&rewritten, "return") || mentions(&rewritten, "break") {
             call.tokens = rewritten;
         }
     }
@@ -119,7 +138,7 @@ impl Scanner<'_> {
     /// Any variable that is named may be used, and any loop that has no waits may be left.
     ///
     /// A hidden `return`, or a hidden `break` of a split loop, fails to compile.
-    fn unknown(&mut self, tokens: TokenStream) {
+    pub(super) fn unknown(&mut self, tokens: TokenStream) {
         let mut in_async = self.capture.is_some_and(|capture| capture.is_async);
         let mut in_range = false;
         each_token(tokens, &mut |previous, token| {
@@ -157,8 +176,10 @@ impl Scanner<'_> {
                 let count = before.rsplit(|c| !is_word(c)).next()?;
                 Some(count.trim_start_matches('0'))
             });
-            for name in counts.chain([name.trim()]) {
-                match self.names.resolve(name) {
+            for name in counts.chain([name.trim()]).filter(|name| name.chars().all(is_word)) {
+                let Ok(mut name) = Ident::parse_any.parse_str(name) else { continue };
+                name.set_span(literal.span());
+                match self.names.meaning(&name) {
                     Some(Meaning::Variable(variable)) if certain => {
                         self.used_variable(variable, Use::Borrowed);
                     }

@@ -11,10 +11,10 @@ use std::mem;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
-    BinOp, Block, Error, Expr, Lifetime, Local, Pat, Stmt, parse_quote, parse_quote_spanned,
+    BinOp, Block, Error, Expr, Item, Lifetime, Local, Pat, Stmt, parse_quote, parse_quote_spanned,
 };
 
-pub use macros::{Known, known};
+pub use macros::{Known, as_expression, known};
 pub use names::{Destination, Meaning, Names, Target};
 
 use crate::ir::{Argument, Effect, Label, Probe, Use, VariableId};
@@ -28,6 +28,8 @@ pub struct Scanner<'a> {
     capture: Option<Capture>,
     /// Inside code that `#[cfg]` may remove, where no move is certain.
     conditional: bool,
+    /// Inside the value of a `return`, which no wait follows.
+    returning: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +40,8 @@ struct Capture {
 
 /// Runs `walk` and returns the effect of what it scanned.
 pub fn scan(names: &mut Names, walk: impl FnOnce(&mut Scanner<'_>)) -> Effect {
-    let mut scanner = Scanner { names, effects: Vec::new(), capture: None, conditional: false };
+    let mut scanner =
+        Scanner { names, effects: Vec::new(), capture: None, conditional: false, returning: false };
     walk(&mut scanner);
     Effect::Sequence(scanner.effects)
 }
@@ -52,6 +55,7 @@ impl Scanner<'_> {
             }),
             Stmt::Expr(expr, _) => self.value(expr),
             Stmt::Macro(e) => self.configured(has_cfg(&e.attrs), |this| this.call(&mut e.mac)),
+            Stmt::Item(Item::Macro(definition)) => self.unknown(definition.mac.tokens.clone()),
             Stmt::Item(_) => {}
         }
     }
@@ -134,11 +138,23 @@ impl Scanner<'_> {
                 }
                 self.assigned(&mut e.left);
             }
+            // Only a guard's comes here. If it moves a variable, keeping that fails to compile.
+            Expr::Let(e) => {
+                self.place(&mut e.expr);
+                self.bind(&e.pat);
+            }
+            Expr::Field(e) => {
+                self.used_in_part(&mut e.base);
+                self.place(&mut e.base);
+            }
             Expr::Reference(e) => self.borrowed(&mut e.expr),
             Expr::MethodCall(e) => self.method_call(e),
             _ => {
                 let conditional = matches!(expr, Expr::Struct(e)
                     if e.fields.iter().any(|field| has_cfg(&field.attrs)));
+                let returns = matches!(expr, Expr::Return(_)) && self.capture.is_none();
+                let outer = self.returning;
+                self.returning |= returns;
                 self.configured(conditional, |this| {
                     for (operand, role) in syntax::operands(expr) {
                         match role {
@@ -147,6 +163,7 @@ impl Scanner<'_> {
                         }
                     }
                 });
+                self.returning = outer;
                 if self.capture.is_none() {
                     self.leave(expr);
                 }
@@ -182,6 +199,12 @@ impl Scanner<'_> {
     fn used(&mut self, expr: &mut Expr, how: Use) {
         if let Some(variable) = self.variable(expr) {
             self.used_variable(variable, how);
+        }
+    }
+
+    fn used_in_part(&mut self, expr: &mut Expr) {
+        if let Some(variable) = self.variable(expr) {
+            self.names.variables[variable].used_in_part = true;
         }
     }
 
@@ -249,7 +272,10 @@ impl Scanner<'_> {
             _ if self.capture.is_some() || self.conditional => Use::Borrowed,
             Some(nodes) if nodes.is_empty() => Use::Moved,
             Some(nodes) => self.names.probe(Probe::Pattern(nodes)),
-            None => Use::Borrowed,
+            None => {
+                self.used_in_part(scrutinee);
+                Use::Borrowed
+            }
         };
         self.effects.push(Effect::Use(variable, how));
     }
@@ -266,7 +292,7 @@ impl Scanner<'_> {
         self.nested(|this| {
             if let (pattern, Some(guard)) = pattern::split_guard(arm) {
                 this.bind(pattern);
-                this.value(guard);
+                syntax::conjuncts(guard).into_iter().for_each(|test| this.value(test));
             }
         })
     }
@@ -277,10 +303,12 @@ impl Scanner<'_> {
         for arm in &mut e.arms {
             let guard = self.guard(&mut arm.pat);
             self.effects.push(guard.optional());
+            let in_guard = pattern::guard_patterns(&mut arm.pat);
             let (pattern, _) = pattern::split_guard(&mut arm.pat);
             outcomes.push(self.nested(|this| {
                 this.matched(&mut e.expr, pattern);
                 this.bind(pattern);
+                in_guard.iter().for_each(|pattern| this.bind(pattern));
                 this.value(&mut arm.body);
             }));
         }
@@ -341,7 +369,8 @@ impl Scanner<'_> {
             _ => return,
         };
         let target = self.names.targets.iter().rev().find(|target| match name {
-            Some(_) => target.name == *name,
+            Some(name) => (target.name.as_ref())
+                .is_some_and(|known| syntax::same_name(&known.ident, &name.ident)),
             None => target.next.is_some(),
         });
         let label = target.and_then(|to| if continues { to.next } else { Some(to.exit) });
@@ -374,7 +403,7 @@ impl Scanner<'_> {
                 let span = generated(e.return_token.span);
                 let value = e.expr.take().map(ToTokens::into_token_stream);
                 let value = value.unwrap_or_else(|| quote_spanned!(span=> ()));
-                let done = quote_spanned!(span=> __coro::Step::Done(#value));
+                let done = quote_spanned!(span=> __Return(__coro::Step::Done(#value)));
                 e.expr = Some(Box::new(Expr::Verbatim(done)));
                 self.effects.push(Effect::Stop);
             }
@@ -384,7 +413,8 @@ impl Scanner<'_> {
                     (match __coro::Try::branch(#operand) {
                         ::core::result::Result::Ok(output) => output,
                         ::core::result::Result::Err(residual) => {
-                            return __coro::Step::Done(__coro::FromResidual::from_residual(residual));
+                            let output = __coro::FromResidual::from_residual(residual);
+                            return __Return(__coro::Step::Done(output));
                         }
                     })
                 };
@@ -419,11 +449,23 @@ impl Scanner<'_> {
     }
 
     fn block(&mut self, block: &mut Block) {
-        let effect = self.nested(|this| block.stmts.iter_mut().for_each(|stmt| this.stmt(stmt)));
+        let effect = self.nested(|this| {
+            for stmt in &block.stmts {
+                if let Stmt::Item(Item::Fn(function)) = stmt {
+                    this.names.introduce(&function.sig.ident, Meaning::Inner);
+                }
+            }
+            let mut stmts = &mut block.stmts[..];
+            while let Some((stmt, later)) = stmts.split_first_mut() {
+                this.confine(stmt, later);
+                this.stmt(stmt);
+                stmts = later;
+            }
+        });
         self.effects.push(effect);
     }
 
-    fn bind(&mut self, pattern: &Pat) {
+    pub fn bind(&mut self, pattern: &Pat) {
         for binding in pattern::names(pattern).bindings {
             self.names.introduce(&binding.ident, Meaning::Inner);
         }

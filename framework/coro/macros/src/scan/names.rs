@@ -1,5 +1,7 @@
 //! Which variable a name means, and where a `break` goes.
 
+use std::cell::RefCell;
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
@@ -7,7 +9,7 @@ use syn::{Error, Lifetime};
 
 use crate::function::SELF;
 use crate::ir::{Label, Probe, Use, Variable, VariableId};
-use crate::syntax::generated;
+use crate::syntax::{generated, same_hygiene, same_name};
 
 /// What lowering and scanning share while they walk a body.
 #[derive(Default)]
@@ -15,7 +17,9 @@ pub struct Names {
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
     /// The user's locals, innermost last.
-    pub scope: Vec<(String, Meaning)>,
+    pub scope: Vec<(Ident, Meaning)>,
+    /// Each declaration that a use of the same spelling passed over, with that use.
+    pub lookalikes: RefCell<Vec<(Ident, Ident)>>,
     /// The loops and labelled blocks around the current point, innermost last.
     pub targets: Vec<Target>,
     /// The generated variables, whose names are unique.
@@ -62,16 +66,22 @@ impl Destination {
 }
 
 impl Names {
-    pub fn resolve(&self, name: &str) -> Option<Meaning> {
-        let user = self.scope.iter().rev().find(|(known, _)| known == name);
-        user.map(|&(_, meaning)| meaning).or_else(|| {
-            let hidden = self.hidden.iter().rev().find(|(known, _)| known == name);
-            hidden.map(|&(_, variable)| Meaning::Variable(variable))
-        })
-    }
-
     pub fn meaning(&self, name: &Ident) -> Option<Meaning> {
-        self.resolve(&name.unraw().to_string())
+        let spelling = name.unraw().to_string();
+        for (known, meaning) in self.scope.iter().rev() {
+            if known.unraw() != spelling {
+                continue;
+            }
+            if same_hygiene(known, name) {
+                return Some(*meaning);
+            }
+            let mut pairs = self.lookalikes.borrow_mut();
+            if !pairs.iter().any(|(a, b)| same_name(a, known) && same_name(b, name)) {
+                pairs.push((known.clone(), name.clone()));
+            }
+        }
+        let hidden = self.hidden.iter().rev().find(|(known, _)| *known == spelling);
+        hidden.map(|&(_, variable)| Meaning::Variable(variable))
     }
 
     pub fn variable(&self, name: &Ident) -> Option<VariableId> {
@@ -82,7 +92,7 @@ impl Names {
     }
 
     pub fn introduce(&mut self, name: &Ident, meaning: Meaning) {
-        self.scope.push((name.unraw().to_string(), meaning));
+        self.scope.push((name.clone(), meaning));
     }
 
     /// Brings a local that a pattern binds into scope.
@@ -110,7 +120,13 @@ impl Names {
     }
 
     fn add(&mut self, name: Ident, description: String, mutable: bool) -> VariableId {
-        self.variables.push(Variable { name, description, mutable, shadowed: false });
+        self.variables.push(Variable {
+            name,
+            description,
+            mutable,
+            shadowed: false,
+            used_in_part: false,
+        });
         self.variables.len() - 1
     }
 

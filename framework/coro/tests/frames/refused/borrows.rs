@@ -22,4 +22,27 @@ async fn borrow_of_context(#[context] items: &mut Vec<u32>) -> u32 {
     rest[0]
 }
 
+#[coro(yield = ())]
+async fn finished_borrower(line: String) {
+    let mut words = line.split(' ');
+    words.next();
+    yield_!();
+}
+
+#[coro(yield = ())]
+async fn borrow_at_the_head_of_a_loop(text: String) {
+    let rest = &text[1..];
+    while rest.is_empty() {
+        yield_!();
+        return;
+    }
+}
+
+#[coro(yield = ())]
+async fn raw_pointer_to_a_local(count: u32) -> u32 {
+    let pointer = &raw const count;
+    yield_!();
+    unsafe { *pointer }
+}
+
 fn main() {}

@@ -53,4 +53,12 @@ async fn stray_break() {
     break;
 }
 
+#[coro(yield = u32, resume = u32)]
+async fn after_an_if_let_guard(n: u32) -> u32 {
+    match n {
+        _ if let Some(less) = n.checked_sub(1) => yield_!(less),
+        _ => 0,
+    }
+}
+
 fn main() {}

@@ -44,4 +44,30 @@ async fn constant_with_a_destructor() {
     yield_!(NAMES.take().len());
 }
 
+struct Parcel(String);
+
+impl Parcel {
+    fn open<T: From<String>>(self) -> T {
+        self.0.into()
+    }
+}
+
+#[coro(yield = ())]
+async fn consumed_by_a_generic_method(parcel: Parcel) {
+    let _: Box<str> = parcel.open();
+    yield_!();
+}
+
+#[coro(yield = (), resume = usize)]
+async fn closure_consumed_before_its_argument_waits(text: String) {
+    let finish = |_: usize| drop(text);
+    finish(yield_!());
+}
+
+#[coro(yield = ())]
+async fn temporary_of_one_branch(empty: bool) {
+    let _text = if empty { &String::new() } else { "text" };
+    yield_!();
+}
+
 fn main() {}

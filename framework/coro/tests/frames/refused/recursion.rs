@@ -6,4 +6,18 @@ async fn countdown(n: u32) {
     countdown(n - 1).await;
 }
 
+struct Tree;
+
+impl Tree {
+    #[coro(yield = u32)]
+    async fn walk(self) {
+        self.walk().await;
+    }
+}
+
+#[coro(yield = u32)]
+async fn by_its_path() {
+    crate::by_its_path().await;
+}
+
 fn main() {}

@@ -35,4 +35,21 @@ async fn item_in_block() {
     }
 }
 
+#[coro(yield = ())]
+async fn macro_as_scrutinee() {
+    match dbg!(1) {
+        _ => yield_!(),
+    }
+}
+
+#[coro(yield = (), resume = usize)]
+async fn part_of_the_context(#[context] world: &mut (Vec<usize>,)) {
+    world.0.push(yield_!());
+}
+
+#[coro(yield = (), resume = usize)]
+async fn borrow_through_a_reference_that_changes(mut text: &'static str) {
+    let _ = (&*text, yield_!(text = ""));
+}
+
 fn main() {}
