@@ -121,7 +121,7 @@ corpus! {
         _ = new(yield_!(1) + 10);
         let (_, _kept, _) = (new(20), fallible(21).await, new(23));
         let _ = &new(24);
-        let _ = (&new(25), yield_!(2));
+        let _ = (yield_!(2), &new(25));
         yield_!(3);
     } with ();
 

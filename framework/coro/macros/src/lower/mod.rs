@@ -151,6 +151,7 @@ impl Lowerer {
         };
         let (temporaries, prelude) = self.collect(|this| {
             if let Some(init) = &mut local.init {
+                this.refuse_extension_before_wait(&mut init.expr);
                 let value = take(&mut init.expr);
                 *init.expr = match waits(&value) && control::is_control(&value) {
                     true => this.control_value(

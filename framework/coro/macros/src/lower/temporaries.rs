@@ -17,7 +17,7 @@ use crate::pattern;
 use crate::scan::{Known, known};
 use crate::syntax::{
     Role, generated, is_camel_case, is_literal, is_projection, last_name, operands, peel, root,
-    take, without_brackets,
+    take, waits, without_brackets,
 };
 
 impl Lowerer {
@@ -164,6 +164,26 @@ impl Lowerer {
         suspect
     }
 
+    /// An operand that precedes a wait is lowered with temporaries that end with the statement.
+    pub(super) fn refuse_extension_before_wait(&mut self, value: &mut Expr) {
+        let mut parts = match root(value) {
+            borrow @ (Expr::Reference(_) | Expr::RawAddr(_)) => {
+                vec![operands(borrow).swap_remove(0).0]
+            }
+            value => extending_operands(value),
+        };
+        let Some(last) = parts.iter().rposition(|part| waits(part)) else { return };
+        for part in &parts[..last] {
+            let trial = self.block(|this| this.extend(&mut Expr::clone(part), &mut false));
+            if !trial.stmts.is_empty() {
+                let message = "`let` keeps this temporary to the end of the block, \
+                               and a wait follows it; bind the result of the wait with `let` first";
+                self.names.refuse(Error::new_spanned(part, message));
+            }
+        }
+        self.refuse_extension_before_wait(parts.swap_remove(last));
+    }
+
     /// Follows the language's rules for which expressions are extending.
     fn extend(&mut self, expr: &mut Expr, suspect: &mut bool) {
         let parts: Vec<&mut Expr> = match expr {
@@ -187,17 +207,7 @@ impl Lowerer {
                 .chain(e.else_branch.iter_mut().map(|(_, otherwise)| &mut **otherwise))
                 .collect(),
             Expr::Match(e) => e.arms.iter_mut().map(|arm| &mut *arm.body).collect(),
-            Expr::Call(e) if !is_capitalised(&e.func) => return,
-            Expr::Array(_)
-            | Expr::Call(_)
-            | Expr::Cast(_)
-            | Expr::Group(_)
-            | Expr::Paren(_)
-            | Expr::Struct(_)
-            | Expr::Tuple(_) => (operands(expr).into_iter())
-                .filter_map(|(part, role)| (role == Role::Value).then_some(part))
-                .collect(),
-            _ => return,
+            _ => extending_operands(expr),
         };
         for part in parts {
             self.extend(part, suspect);
@@ -227,6 +237,23 @@ impl Lowerer {
                 self.plain(quote!(let _ = &#name;));
             }
         }
+    }
+}
+
+/// The operands that are extending if `expr` is.
+fn extending_operands(expr: &mut Expr) -> Vec<&mut Expr> {
+    match expr {
+        Expr::Call(e) if !is_capitalised(&e.func) => Vec::new(),
+        Expr::Array(_)
+        | Expr::Call(_)
+        | Expr::Cast(_)
+        | Expr::Group(_)
+        | Expr::Paren(_)
+        | Expr::Struct(_)
+        | Expr::Tuple(_) => (operands(expr).into_iter())
+            .filter_map(|(part, role)| (role == Role::Value).then_some(part))
+            .collect(),
+        _ => Vec::new(),
     }
 }
 

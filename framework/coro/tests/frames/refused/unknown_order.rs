@@ -52,4 +52,9 @@ async fn borrow_through_a_reference_that_changes(mut text: &'static str) {
     let _ = (&*text, yield_!(text = ""));
 }
 
+#[coro(yield = ())]
+async fn extended_temporary_before_wait() {
+    let _ = (&String::new(), yield_!());
+}
+
 fn main() {}
