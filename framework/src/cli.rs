@@ -25,7 +25,7 @@ use crate::{Driver, Server};
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Flags {
-    /// An address to listen on; may be given several times
+    /// HOST:PORT or unix:PATH to listen on; may be given several times
     #[arg(long, value_name = "ADDR")]
     listen: Vec<String>,
     /// Worker threads [default: one for each allowed CPU]

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use crate::core::{Core, try_with_core};
 use crate::time::Instant;
 use crate::wait::operation;
-use crate::{Condition, Failure, RecvMode, Until, Wait};
+use crate::{Address, Condition, Failure, RecvMode, Until, Wait};
 
 /// A connection's id. Its buffers belong to the loop, so no operation borrows anything and
 /// giving one up loses nothing.
@@ -134,7 +134,7 @@ impl Conn {
         self.with(|core, slot| core.sockets.set_stall_timeout(slot, timeout));
     }
 
-    /// The address of the other end.
+    /// The address of the other end. On a Unix socket this fails with `Unsupported`.
     pub fn peer_addr(self) -> io::Result<SocketAddr> {
         on_loop(|core| core.host.peer_addr(core.sockets.fd(self)?))
     }
@@ -201,7 +201,7 @@ pub struct Stream {
 }
 
 /// Begins to connect, and returns the wait that ends when that has succeeded or failed.
-pub fn dial(address: SocketAddr) -> io::Result<(Stream, Until)> {
+pub fn dial(address: &Address) -> io::Result<(Stream, Until)> {
     on_loop(|core| {
         core.sockets.check_room()?;
         let conn = core.add_connecting(core.host.connect(address)?);

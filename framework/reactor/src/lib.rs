@@ -6,14 +6,17 @@
 //! only turns operations into completions.
 
 mod adapter;
+mod address;
 mod conn;
 mod core;
+mod descriptor;
 mod driver;
 mod link;
 mod listener;
 mod local;
 mod mailbox;
 mod operations;
+mod options;
 pub mod raw;
 mod reactor;
 mod roaming;
@@ -29,11 +32,14 @@ mod wait;
 mod waiting;
 
 pub use adapter::{Armed, Polled};
+pub use address::Address;
 pub use conn::{Conn, Flush, Payload, Recv, Stream, dial};
+pub use descriptor::{Datagram, Descriptor};
 pub use driver::{DriverKind, QueueSizes};
 pub use listener::Listener;
 pub use local::Local;
 pub use mailbox::{Seat, Worker, worker};
+pub use options::SocketOption;
 pub use reactor::{Reactor, begin_drain, draining, quiescent, until_drain};
 pub use roaming::Roaming;
 pub use socket::{Limits, Policy};

@@ -39,7 +39,11 @@ pub struct Reactor {
 impl Reactor {
     /// Sets up a loop on the kernel. It must stay on this thread.
     pub fn new(seat: &Seat, driver: DriverKind, sizes: QueueSizes) -> io::Result<Self> {
-        Ok(Self::with_driver(seat.duplicate(), driver::open(driver, sizes)?, Box::new(Kernel)))
+        Ok(Self::with_driver(
+            seat.duplicate(),
+            driver::open(driver, sizes)?,
+            Box::<Kernel>::default(),
+        ))
     }
 
     pub(crate) fn with_driver(seat: Seat, driver: Box<dyn Driver>, host: Box<dyn Host>) -> Self {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::Wait;
 use crate::core::try_with_core;
-use crate::driver::{Host, Kernel};
+use crate::driver::Kernel;
 use crate::wait::operation;
 
 /// A reading of the monotonic clock, valid on every core. Its arithmetic saturates.
@@ -64,14 +64,14 @@ impl Sub for Instant {
 /// Reads the monotonic clock.
 #[inline]
 pub fn now() -> Instant {
-    try_with_core(|core| core.host.now()).unwrap_or_else(|| Kernel.now())
+    try_with_core(|core| core.host.now()).unwrap_or_else(Kernel::clock)
 }
 
 /// The time at which this turn of the loop began: free to read, and behind [`now`] by
 /// as long as the turn's handlers have run.
 #[inline]
 pub fn recent() -> Instant {
-    try_with_core(|core| core.now).unwrap_or_else(|| Kernel.now())
+    try_with_core(|core| core.now).unwrap_or_else(Kernel::clock)
 }
 
 /// Reads the calendar clock, as the time since the Unix epoch.

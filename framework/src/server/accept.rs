@@ -10,10 +10,12 @@ use rustix::io::Errno;
 
 use super::worker::Plan;
 use crate::time::{self, Instant};
-use crate::{Conn, Either, select, until_drain};
+use crate::{Conn, Either, select, until_drain, worker};
 
 /// Accepts in one turn, so that a storm of new connections starves no established one.
 const BATCH_MAX: usize = 64;
+/// All workers wake for a shared listener, and the first must leave some of a burst to the rest.
+const SHARED_BATCH_MAX: usize = 4;
 /// Bounds the last sweep of the backlog, which clients can refill.
 const SWEEP_MAX: usize = 65_536;
 const PAUSE_MIN: Duration = Duration::from_millis(2);
@@ -47,9 +49,10 @@ impl Acceptor {
     }
 
     async fn accept_forever(&mut self) -> io::Result<()> {
+        let shared = self.plan.endpoints[self.endpoint].place.is_shared() && worker().count > 1;
         loop {
             self.listener.readable().await?;
-            self.accept_up_to(BATCH_MAX).await?;
+            self.accept_up_to(if shared { SHARED_BATCH_MAX } else { BATCH_MAX }).await?;
         }
     }
 

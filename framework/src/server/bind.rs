@@ -1,18 +1,69 @@
-//! Binding one listener for each worker to an address.
+//! Opening an address's sockets, one for each worker.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
+use super::unix;
+use crate::net::target::Form;
+use crate::net::{Address, Target};
+
 /// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
+pub(super) const BACKLOG: i32 = 65_535;
 /// Without probes, a peer that vanishes from an idle connection would hold its slot for ever.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
 
+/// Where a server listens.
+pub(super) enum Place {
+    /// The first of these that the host has. Each worker gets its own socket.
+    Ips(Vec<SocketAddr>),
+    /// The workers share one socket.
+    Unix(PathBuf),
+    /// A socket that is bound already, which the workers share. Binding takes it.
+    Adopted(Option<OwnedFd>),
+}
+
+impl Place {
+    /// Looks a name up, which may block.
+    pub(super) fn of(target: Target) -> Result<Self, String> {
+        match target.0 {
+            Form::Ips(ips) => Ok(Self::Ips(ips)),
+            Form::Unix(path) => Ok(Self::Unix(path)),
+            Form::Name(name) => anser_reactor::raw::resolver()(&name).map(Self::Ips).map_err(|error| {
+                format!(
+                    "cannot listen on {name:?}: {error}; give HOST:PORT, such as 127.0.0.1:8080 \
+                     or [::1]:8080, or unix:PATH"
+                )
+            }),
+        }
+    }
+
+    pub(super) fn ips(&self) -> &[SocketAddr] {
+        if let Self::Ips(ips) = self { ips } else { &[] }
+    }
+
+    /// Its first address, unless it is a descriptor.
+    pub(super) fn address(&self) -> Option<Address> {
+        match self {
+            Self::Unix(path) => Some(Address::Unix(path.clone())),
+            _ => self.ips().first().copied().map(Address::Ip),
+        }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        !matches!(self, Self::Ips(_))
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Binding<'a> {
+    /// A stream or datagrams.
+    pub(super) kind: Type,
     pub(super) workers: usize,
     pub(super) share_port: bool,
     /// Ports with an IPv4 listener of their own, which `[::]` must leave to that.
@@ -20,14 +71,55 @@ pub(super) struct Binding<'a> {
 }
 
 impl Binding<'_> {
-    /// Binds the first of `candidates` that this host has.
-    pub(super) fn bind(&self, candidates: &[SocketAddr]) -> io::Result<(SocketAddr, Vec<OwnedFd>)> {
+    /// The address that `place` turns out to have, and a descriptor for each worker.
+    pub(super) fn bind(&self, place: &mut Place) -> io::Result<(Address, Vec<OwnedFd>)> {
+        match place {
+            Place::Ips(candidates) => {
+                self.bind_first(candidates).map(|(address, all)| (Address::Ip(address), all))
+            }
+            Place::Unix(path) => {
+                let address = Address::Unix(path.clone());
+                let listening = match self.kind {
+                    Type::STREAM => unix::listen(path),
+                    _ => Err(io::Error::new(ErrorKind::InvalidInput, "UDP needs an IP address")),
+                };
+                let shared = listening.and_then(|socket| self.share(socket));
+                shared.map_err(|error| explain(&address, &error))
+            }
+            Place::Adopted(socket) => self
+                .adopt(socket.take().expect("a server is launched once").into())
+                .map_err(|error| annotate("an adopted descriptor", &error, &error)),
+        }
+    }
+
+    fn adopt(&self, socket: Socket) -> io::Result<(Address, Vec<OwnedFd>)> {
+        let (is_ip, streams) =
+            (socket.local_addr()?.as_socket().is_some(), self.kind == Type::STREAM);
+        if socket.r#type()? != self.kind || !(if streams { socket.is_listener()? } else { is_ip }) {
+            let wanted = if streams { "a listening stream socket" } else { "a UDP socket" };
+            return Err(io::Error::new(ErrorKind::InvalidInput, format!("it is not {wanted}")));
+        }
+        socket.set_nonblocking(true)?;
+        socket.set_cloexec(true)?;
+        if streams && is_ip {
+            set_inherited_options(&socket)?;
+        }
+        self.share(socket)
+    }
+
+    fn share(&self, socket: Socket) -> io::Result<(Address, Vec<OwnedFd>)> {
+        let address = Address::from_kernel(&socket.local_addr()?).ok_or(ErrorKind::Unsupported)?;
+        let copies = (0..self.workers).map(|_| socket.try_clone().map(OwnedFd::from));
+        Ok((address, copies.collect::<io::Result<_>>()?))
+    }
+
+    fn bind_first(&self, candidates: &[SocketAddr]) -> io::Result<(SocketAddr, Vec<OwnedFd>)> {
         let mut failure =
             io::Error::new(ErrorKind::InvalidInput, "a name to listen on has no address");
         for &address in candidates {
             failure = match self.bind_all(address) {
                 Ok(bound) => return Ok(bound),
-                Err(error) => explain(address, &error),
+                Err(error) => explain(&Address::Ip(address), &error),
             };
             // Another address of the name would only hide that the server is running already.
             if failure.kind() == ErrorKind::AddrInUse {
@@ -49,24 +141,37 @@ impl Binding<'_> {
     }
 
     fn listener(&self, address: SocketAddr, reuse_port: bool) -> io::Result<Socket> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        let socket = Socket::new(Domain::for_address(address), self.kind.nonblocking(), None)?;
         if address.is_ipv6() {
             socket.set_only_v6(self.ipv4_ports.contains(&address.port()))?;
         }
-        socket.set_reuse_address(true)?;
         socket.set_reuse_port(reuse_port)?;
-        // Accepted connections inherit these.
-        socket.set_tcp_nodelay(true)?;
-        socket.set_tcp_keepalive(&KEEPALIVE)?;
+        if self.kind == Type::DGRAM {
+            return socket.bind(&address.into()).map(|()| socket);
+        }
+        socket.set_reuse_address(true)?;
+        set_inherited_options(&socket)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         Ok(socket)
     }
 }
 
-pub(super) fn explain(address: SocketAddr, error: &io::Error) -> io::Error {
+/// Sets on a TCP listener what its connections should have.
+fn set_inherited_options(listener: &Socket) -> io::Result<()> {
+    listener.set_tcp_nodelay(true)?;
+    listener.set_tcp_keepalive(&KEEPALIVE)
+}
+
+pub(super) fn explain(address: &Address, error: &io::Error) -> io::Error {
     use rustix::io::Errno;
+    let is_path = address.ip().is_none();
     let reason = match Errno::from_io_error(error) {
+        Some(Errno::ADDRINUSE) if is_path => {
+            "a server listens there, or a file is in the way; stop it, or choose another path"
+        }
+        Some(Errno::ACCESS) if is_path => "permission denied; choose a directory that is writable",
+        Some(Errno::NOENT) => "its directory does not exist",
         Some(Errno::ADDRINUSE) => {
             "address in use; stop the other server, choose another port, \
                                    or have both share it (`share_port`, --share-port)"
@@ -81,5 +186,9 @@ pub(super) fn explain(address: SocketAddr, error: &io::Error) -> io::Error {
         Some(Errno::MFILE | Errno::NFILE) => "too many open files; raise `ulimit -n`",
         _ => &error.to_string(),
     };
-    io::Error::new(error.kind(), format!("cannot listen on {address}: {reason}"))
+    annotate(address, error, reason)
+}
+
+fn annotate(place: impl Display, error: &io::Error, reason: impl Display) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot listen on {place}: {reason}"))
 }

@@ -1,18 +1,24 @@
 //! A running server.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io, thread};
 
+use super::bind::Place;
 use super::control::{Control, Order};
+use super::unix;
 use super::worker::Plan;
 use crate::Driver;
+use crate::net::Address;
 use crate::sync::Cores;
 
 /// A running server. Dropping the handle [stops](Self::stop) it and waits for its threads.
 #[must_use = "dropping the handle stops the server"]
 pub struct ServerHandle {
-    addresses: Vec<SocketAddr>,
+    addresses: Addresses,
+    /// The Unix sockets that the server made.
+    socket_files: Vec<PathBuf>,
     pub(super) control: Arc<Control>,
     cores: Cores,
     threads: Vec<thread::JoinHandle<io::Result<()>>>,
@@ -20,10 +26,38 @@ pub struct ServerHandle {
     fallback: Option<io::Error>,
 }
 
+/// Where a server listens.
+pub(super) struct Addresses {
+    pub(super) all: Vec<Address>,
+    pub(super) ips: Vec<SocketAddr>,
+}
+
+impl Addresses {
+    pub(super) fn new(all: Vec<Address>) -> Self {
+        Self { ips: all.iter().filter_map(Address::ip).collect(), all }
+    }
+
+    #[track_caller]
+    pub(super) fn first_ip(&self) -> SocketAddr {
+        *self.ips.first().expect("the server listens only on Unix sockets; see `addresses`")
+    }
+}
+
 impl ServerHandle {
-    pub(super) fn new(addresses: Vec<SocketAddr>, plan: &Plan, driver: Driver) -> Self {
-        let (control, cores) = (plan.control.clone(), plan.switchboard.cores.clone());
-        Self { addresses, control, cores, threads: Vec::new(), driver, fallback: None }
+    pub(super) fn new(addresses: Vec<Address>, plan: &Plan, driver: Driver) -> Self {
+        let socket_files = plan.endpoints.iter().filter_map(|endpoint| match &endpoint.place {
+            Place::Unix(path) => Some(path.clone()),
+            _ => None,
+        });
+        Self {
+            addresses: Addresses::new(addresses),
+            socket_files: socket_files.collect(),
+            control: plan.control.clone(),
+            cores: plan.switchboard.cores.clone(),
+            threads: Vec::new(),
+            driver,
+            fallback: None,
+        }
     }
 
     pub(super) fn add_worker(&mut self, thread: thread::JoinHandle<io::Result<()>>) {
@@ -34,14 +68,21 @@ impl ServerHandle {
         self.fallback = cause;
     }
 
-    /// The first address that it listens on, with the port that the kernel picked.
+    /// The first IP address that it listens on, with its port picked if that was 0.
+    /// Panics if it has only Unix sockets.
+    #[track_caller]
     pub fn local_addr(&self) -> SocketAddr {
-        self.addresses[0]
+        self.addresses.first_ip()
     }
 
-    /// Every address that it listens on, in the order given.
+    /// The IP addresses among [`addresses`](Self::addresses).
     pub fn local_addrs(&self) -> &[SocketAddr] {
-        &self.addresses
+        &self.addresses.ips
+    }
+
+    /// Every address that it listens on, in the order given, but with those for UDP last.
+    pub fn addresses(&self) -> &[Address] {
+        &self.addresses.all
     }
 
     /// The count of workers.
@@ -89,7 +130,10 @@ impl ServerHandle {
         let outcomes = self.threads.drain(..).map(|thread| {
             thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker panicked")))
         });
-        outcomes.fold(Ok(()), Result::and)
+        let outcome = outcomes.fold(Ok(()), Result::and);
+        // A file stays if another process has been handed its listener.
+        self.socket_files.drain(..).for_each(|path| unix::remove_if_stale(&path));
+        outcome
     }
 }
 
@@ -104,6 +148,8 @@ impl Drop for ServerHandle {
 
 impl fmt::Debug for ServerHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerHandle").field("addresses", &self.addresses).finish_non_exhaustive()
+        f.debug_struct("ServerHandle")
+            .field("addresses", &self.addresses.all)
+            .finish_non_exhaustive()
     }
 }

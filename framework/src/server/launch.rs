@@ -8,12 +8,14 @@ use std::{io, thread};
 use anser_reactor::{Listener, Seat};
 use core_affinity::CoreId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::Type;
 
 use super::admission::Admission;
 use super::bind::Binding;
 use super::control::Order;
 use super::worker::{Plan, live};
 use super::{Server, ServerHandle};
+use crate::net::Address;
 use crate::sync::Switchboard;
 use crate::{Driver, QueueSizes};
 
@@ -30,12 +32,7 @@ impl Server {
             self.workers.unwrap_or(thread::available_parallelism().map_or(1, NonZero::get));
         let seats = Seat::reserve(workers)?;
 
-        let all_addresses = self.endpoints.iter().flat_map(|endpoint| &endpoint.candidates);
-        let ipv4_ports: Vec<u16> =
-            all_addresses.filter(|at| at.is_ipv4() && at.port() != 0).map(|at| at.port()).collect();
-        let binding = Binding { workers, share_port: self.share_port, ipv4_ports: &ipv4_ports };
-        let bound = self.endpoints.iter().map(|endpoint| binding.bind(&endpoint.candidates));
-        let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
+        let (addresses, mut listeners) = self.bind_all(workers)?;
         prepare_descriptor_table(&listeners[0][0], descriptors);
 
         let cpus = core_affinity::get_core_ids().unwrap_or_default();
@@ -43,11 +40,12 @@ impl Server {
         let mut cpus = cpus.into_iter().cycle().take(if pin { workers } else { 0 });
         let own =
             workers * (2 + listeners.len()) + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
+        let room = descriptors.saturating_sub(own) / self.descriptors_per_connection;
         let (driver, queue_sizes) = (self.driver, self.queue_sizes);
         // On this thread, so that a new runtime inherits no worker's pinning.
         #[cfg(feature = "tokio")]
         let tokio = crate::tokio::Context::for_server(self.tokio.take())?;
-        let plan = self.into_plan(workers, descriptors.saturating_sub(own).max(1));
+        let plan = self.into_plan(workers, room.max(1));
 
         let mut server = ServerHandle::new(addresses, &plan, driver);
         let (ready, readiness) = mpsc::channel();
@@ -80,10 +78,28 @@ impl Server {
         Ok(server)
     }
 
+    /// For each address, streams first, its socket for each worker.
+    fn bind_all(&mut self, workers: usize) -> io::Result<(Vec<Address>, Vec<Vec<OwnedFd>>)> {
+        let streams: Vec<_> = self.endpoints.iter_mut().map(|it| &mut it.place).collect();
+        let datagrams = self.udp.iter_mut().map(|it| &mut it.place).collect();
+        let mut bound = Vec::new();
+        for (kind, places) in [(Type::STREAM, streams), (Type::DGRAM, datagrams)] {
+            let ips = places.iter().flat_map(|place| place.ips());
+            let ipv4_ports: &Vec<u16> =
+                &ips.filter(|at| at.is_ipv4() && at.port() != 0).map(|at| at.port()).collect();
+            let binding = Binding { kind, workers, share_port: self.share_port, ipv4_ports };
+            for place in places {
+                bound.push(binding.bind(place)?);
+            }
+        }
+        Ok(bound.into_iter().unzip())
+    }
+
     pub(super) fn check(&mut self) -> io::Result<()> {
-        if let Some(address) = self.unserved.iter().flatten().next() {
+        if let Some(place) = self.unserved.first() {
+            let address = place.address().map_or("a socket".into(), |it| it.to_string());
             self.note_mistake(format!("{address} has no handler; call `serve` after `listen`"));
-        } else if self.endpoints.is_empty() {
+        } else if self.endpoints.is_empty() && self.udp.is_empty() {
             self.note_mistake("there is nothing to serve; call `listen`, then `serve`".into());
         } else if self.workers == Some(0) || self.max_connections == Some(0) {
             self.note_mistake("`workers` and `max_connections` must be at least 1".into());
@@ -102,6 +118,7 @@ impl Server {
         let admission = Admission::new(self.max_connections.unwrap_or(default_max_connections));
         Arc::new(Plan {
             endpoints: self.endpoints,
+            udp: self.udp,
             constructors: self.constructors,
             stop_hooks: self.stop_hooks,
             drain_timeout: self.drain_timeout,

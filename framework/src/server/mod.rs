@@ -4,6 +4,7 @@ mod accept;
 mod admission;
 mod bind;
 mod control;
+mod datagrams;
 mod handle;
 mod launch;
 #[cfg(feature = "tls")]
@@ -12,11 +13,11 @@ mod service;
 mod signals;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
+mod unix;
 mod worker;
 
-use std::fmt::Debug;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,8 +25,11 @@ use std::time::Duration;
 use anser_coro::Coroutine;
 use anser_reactor::task::{Handler, Outcome};
 
+use self::bind::Place;
+use self::datagrams::UdpEndpoint;
 pub use self::handle::ServerHandle;
 pub use self::service::Service;
+use crate::net::Target;
 use crate::{Conn, Driver, Event, Limits, Local, QueueSizes, Wait, Worker};
 
 /// A server being set up: addresses, what serves them, and limits.
@@ -44,13 +48,14 @@ use crate::{Conn, Driver, Event, Limits, Local, QueueSizes, Wait, Worker};
 /// ```
 #[must_use = "a server does nothing until `run` or `start`"]
 pub struct Server {
-    /// Addresses that wait for the next `serve`, each with all that it resolved to.
-    unserved: Vec<Vec<SocketAddr>>,
+    /// Addresses that wait for the next `serve`.
+    unserved: Vec<Place>,
     suggested: Limits,
     /// TLS for the next `serve`, and the protocols that its service offers.
     #[cfg(feature = "tls")]
     tls: (Option<crate::tls::Acceptor>, &'static [&'static str]),
     endpoints: Vec<Endpoint>,
+    udp: Vec<UdpEndpoint>,
     /// The first mistake in setting up, which `start` reports.
     mistake: Option<io::Error>,
     constructors: Vec<Hook>,
@@ -61,6 +66,7 @@ pub struct Server {
     driver: Driver,
     queue_sizes: QueueSizes,
     max_connections: Option<usize>,
+    descriptors_per_connection: usize,
     drain_timeout: Duration,
     share_port: bool,
     #[cfg(feature = "tokio")]
@@ -69,7 +75,7 @@ pub struct Server {
 
 /// An address and what serves it.
 struct Endpoint {
-    candidates: Vec<SocketAddr>,
+    place: Place,
     limits: Limits,
     handler: Arc<dyn Fn(Conn) -> Handler + Send + Sync>,
     #[cfg(feature = "tls")]
@@ -88,6 +94,7 @@ impl Server {
             #[cfg(feature = "tls")]
             tls: (None, &[]),
             endpoints: Vec::new(),
+            udp: Vec::new(),
             mistake: None,
             constructors: Vec::new(),
             stop_hooks: Vec::new(),
@@ -97,6 +104,7 @@ impl Server {
             driver: Driver::Auto,
             queue_sizes: QueueSizes::default(),
             max_connections: None,
+            descriptors_per_connection: 1,
             drain_timeout: Duration::from_secs(30),
             share_port: false,
             #[cfg(feature = "tokio")]
@@ -105,19 +113,27 @@ impl Server {
     }
 
     /// A server that will [listen](Self::listen) on `address`.
-    pub fn bind(address: impl ToSocketAddrs + Debug) -> Self {
+    pub fn bind(address: impl Into<Target>) -> Self {
         Self::new().listen(address)
     }
 
     /// Adds an address for the next [`serve`](Self::serve). With port 0 the kernel picks one;
     /// of a name's addresses, the first that this host has is taken.
-    pub fn listen(mut self, address: impl ToSocketAddrs + Debug) -> Self {
-        match address.to_socket_addrs() {
-            Ok(candidates) => self.unserved.push(candidates.collect()),
-            Err(error) => self.note_mistake(format!(
-                "cannot listen on {address:?}: {error}; give HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080"
-            )),
+    ///
+    /// `unix:PATH` is a Unix socket, which the workers share. A socket file that nothing listens
+    /// behind is replaced, and the file is removed when the server has stopped.
+    pub fn listen(mut self, address: impl Into<Target>) -> Self {
+        match Place::of(address.into()) {
+            Ok(place) => self.unserved.push(place),
+            Err(mistake) => self.note_mistake(mistake),
         }
+        self
+    }
+
+    /// Like [`listen`](Self::listen), for a TCP or Unix socket that listens already, or a bound
+    /// UDP socket. The workers share it, and it is made non-blocking.
+    pub fn adopt(mut self, socket: impl Into<OwnedFd>) -> Self {
+        self.unserved.push(Place::Adopted(Some(socket.into())));
         self
     }
 
@@ -190,6 +206,12 @@ impl Server {
         Self { max_connections: Some(count), ..self }
     }
 
+    /// How many descriptors a connection takes with those that its handler opens: 2 in a proxy.
+    /// The default [limit](Self::max_connections) leaves room for them.
+    pub fn descriptors_per_connection(self, count: usize) -> Self {
+        Self { descriptors_per_connection: count.max(1), ..self }
+    }
+
     /// How long a drain lets work go on before it drops what is left. 30 s by default.
     pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
         Self { drain_timeout, ..self }
@@ -260,15 +282,12 @@ impl Server {
     }
 
     fn mount(mut self, handler: impl Fn(Conn) -> Handler + Send + Sync + 'static) -> Self {
-        if self.unserved.is_empty() {
-            self.note_mistake("a handler has no address; call `listen` before `serve`".into());
-        }
         let (handler, limits) = (Arc::new(handler), std::mem::take(&mut self.suggested));
         #[cfg(feature = "tls")]
         let tls = self.take_tls();
-        for candidates in self.unserved.drain(..) {
+        for place in self.take_unserved() {
             self.endpoints.push(Endpoint {
-                candidates,
+                place,
                 limits,
                 handler: handler.clone(),
                 #[cfg(feature = "tls")]
@@ -276,6 +295,13 @@ impl Server {
             });
         }
         self
+    }
+
+    fn take_unserved(&mut self) -> Vec<Place> {
+        if self.unserved.is_empty() {
+            self.note_mistake("a handler has no address; call `listen` before `serve`".into());
+        }
+        std::mem::take(&mut self.unserved)
     }
 
     fn note_mistake(&mut self, message: String) {

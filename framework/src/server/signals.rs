@@ -67,7 +67,7 @@ fn announce(server: &ServerHandle) {
     }
     let (driver, workers) = (server.driver(), server.workers());
     let plural = if workers == 1 { "" } else { "s" };
-    for address in server.local_addrs() {
+    for address in server.addresses() {
         let _ =
             writeln!(io::stdout(), "listening on {address} ({driver}, {workers} worker{plural})");
     }

@@ -12,8 +12,10 @@ use anser_reactor::Seat;
 use anser_reactor::sim::{self, Bound};
 
 use super::control::Order;
+use super::handle::Addresses;
 use super::worker::{Plan, live};
 use super::{Server, bind};
+use crate::net::Address;
 use crate::sync::Cores;
 
 /// A server without a count of workers gets from one up to this many, by the seed.
@@ -25,7 +27,7 @@ pub struct SimulatedServer(Rc<Shared>);
 
 struct Shared {
     plan: Arc<Plan>,
-    addresses: Vec<SocketAddr>,
+    addresses: Addresses,
     workers: usize,
     progress: RefCell<Progress>,
 }
@@ -44,12 +46,21 @@ impl SimulatedServer {
     pub(crate) fn launch(mut server: Server) -> io::Result<Self> {
         server.check()?;
         let workers = server.workers.unwrap_or_else(|| sim::random(1..=WORKERS_MAX));
-        let bound = server.endpoints.iter().map(|endpoint| {
-            let address = *endpoint.candidates.first().ok_or(io::ErrorKind::AddrNotAvailable)?;
-            Bound::open(address, workers, server.share_port)
-                .map_err(|error| bind::explain(address, &error))
+        let streams = server.endpoints.iter().map(|endpoint| (&endpoint.place, false));
+        let places = streams.chain(server.udp.iter().map(|endpoint| (&endpoint.place, true)));
+        let bound = places.map(|(place, udp)| {
+            let address = place.address().ok_or_else(|| {
+                io::Error::new(io::ErrorKind::Unsupported, "the simulator needs an address")
+            })?;
+            let bound = match address.ip() {
+                Some(ip) if udp => Bound::open_udp(ip, workers, server.share_port),
+                None if udp => Err(io::ErrorKind::InvalidInput.into()),
+                _ => Bound::open(&address, workers, server.share_port),
+            };
+            bound.map_err(|error| bind::explain(&address, &error))
         });
         let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
+        let addresses = Addresses::new(addresses);
         let plan = server.into_plan(workers, usize::MAX);
         let server =
             Self(Rc::new(Shared { plan, addresses, workers, progress: RefCell::default() }));
@@ -60,7 +71,7 @@ impl SimulatedServer {
     }
 
     fn start_worker(&self, seat: Seat, listeners: Vec<Bound>) {
-        let name = format!("worker {} of {}", seat.worker().index, self.local_addr());
+        let name = format!("worker {} of {}", seat.worker().index, self.addresses()[0]);
         let (starting, ending) = (self.clone(), self.clone());
         let main = async move {
             let listeners = listeners.into_iter().map(Bound::adopt).collect::<io::Result<_>>()?;
@@ -91,14 +102,21 @@ impl SimulatedServer {
         self.0.plan.admission.until_empty().await;
     }
 
-    /// The first address that it listens on, with its port picked if that was 0.
+    /// The first IP address that it listens on, with its port picked if that was 0.
+    /// Panics if it has only Unix sockets.
+    #[track_caller]
     pub fn local_addr(&self) -> SocketAddr {
-        self.0.addresses[0]
+        self.0.addresses.first_ip()
     }
 
-    /// Every address that it listens on, in the order given.
+    /// The IP addresses among [`addresses`](Self::addresses).
     pub fn local_addrs(&self) -> &[SocketAddr] {
-        &self.0.addresses
+        &self.0.addresses.ips
+    }
+
+    /// Every address that it listens on, in the order given, but with those for UDP last.
+    pub fn addresses(&self) -> &[Address] {
+        &self.0.addresses.all
     }
 
     /// The count of workers.
@@ -149,7 +167,7 @@ impl SimulatedServer {
 
 impl fmt::Debug for SimulatedServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let addresses = &self.0.addresses;
+        let addresses = &self.0.addresses.all;
         f.debug_struct("SimulatedServer").field("addresses", addresses).finish_non_exhaustive()
     }
 }

@@ -10,7 +10,8 @@ use anser_reactor::{Listener, begin_drain, quiescent};
 use super::accept::Acceptor;
 use super::admission::Admission;
 use super::control::{Control, Milestone, Order};
-use super::{Endpoint, Hook};
+use super::{Endpoint, Hook, UdpEndpoint};
+use crate::net::UdpSocket;
 use crate::sync::Switchboard;
 use crate::task::{self, JoinHandle};
 use crate::time::{self, timeout_at};
@@ -19,6 +20,7 @@ use crate::{Either, select, worker};
 /// What the workers of one server share.
 pub(super) struct Plan {
     pub(super) endpoints: Vec<Endpoint>,
+    pub(super) udp: Vec<UdpEndpoint>,
     pub(super) constructors: Vec<Hook>,
     pub(super) stop_hooks: Vec<Hook>,
     pub(super) drain_timeout: Duration,
@@ -27,7 +29,8 @@ pub(super) struct Plan {
     pub(super) switchboard: Switchboard,
 }
 
-/// Serves `listeners`, one for each endpoint, and calls `ready` once it accepts.
+/// Serves `listeners`, one for each endpoint and then each UDP endpoint, and
+/// calls `ready` once it accepts.
 pub(super) async fn live(
     plan: Arc<Plan>,
     listeners: Vec<Listener>,
@@ -40,7 +43,12 @@ pub(super) async fn live(
     }
 }
 
-async fn serve(plan: &Arc<Plan>, listeners: Vec<Listener>, ready: impl FnOnce()) -> io::Result<()> {
+async fn serve(
+    plan: &Arc<Plan>,
+    mut listeners: Vec<Listener>,
+    ready: impl FnOnce(),
+) -> io::Result<()> {
+    let udp_sockets = listeners.split_off(plan.endpoints.len());
     // First of all, since a connection may move here as soon as another worker accepts.
     let acceptors: Vec<_> = (listeners.into_iter().enumerate())
         .map(|(endpoint, listener)| Acceptor::new(plan.clone(), endpoint, listener))
@@ -50,6 +58,9 @@ async fn serve(plan: &Arc<Plan>, listeners: Vec<Listener>, ready: impl FnOnce())
     }
     plan.control.meet(Milestone::Constructed, worker().count).await;
     let accepting = acceptors.into_iter().map(|acceptor| task::spawn(acceptor.run())).collect();
+    for (endpoint, socket) in plan.udp.iter().zip(udp_sockets) {
+        task::spawn(endpoint.serve(UdpSocket::new(socket.into())));
+    }
     ready();
 
     plan.control.until(Order::Drain).await;

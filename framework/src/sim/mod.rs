@@ -28,7 +28,7 @@ use std::time::Duration;
 use std::{env, fmt, io, thread};
 
 use anser_reactor::sim::Settings;
-pub use anser_reactor::sim::{Faults, Report, random, random_bytes};
+pub use anser_reactor::sim::{Faults, Report, random, random_bytes, set_host};
 
 pub use self::run::start;
 pub use crate::server::simulated::SimulatedServer;

@@ -50,7 +50,7 @@ async fn end_servers() -> io::Result<()> {
             return Err(io::Error::other(format!(
                 "a connection to {} is still open {CONNECTION_AFTERLIFE_MAX:?} after the test; \
                  if it should be, stop the server",
-                server.local_addr()
+                server.addresses()[0]
             )));
         }
         server.drain();

@@ -105,7 +105,7 @@ fn close_wakes_every_task_that_waits_on_the_connection() {
 #[test]
 fn connecting_where_nobody_listens_is_refused() {
     Simulation::new().run(async || {
-        let refused = net::connect(([127, 0, 0, 1], 9).into()).await.unwrap_err();
+        let refused = net::connect(([127, 0, 0, 1], 9)).await.unwrap_err();
         assert_eq!(refused.kind(), ErrorKind::ConnectionRefused);
         Ok(())
     });
@@ -124,7 +124,7 @@ fn proxy_passes_on_every_byte_and_each_half_close() {
     reliable(100).run(async || {
         let backend = sim::start(Server::bind("0.0.0.0:0").serve(echo)).await?.local_addr().port();
         let proxy = move |conn: Conn| async move {
-            let upstream = net::connect(([10, 0, 0, 2], backend).into()).await?;
+            let upstream = net::connect(([10, 0, 0, 2], backend)).await?;
             let (up, down) = join(pump(conn, *upstream), pump(*upstream, conn)).await;
             up.and(down)
         };

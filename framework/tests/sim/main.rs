@@ -7,6 +7,7 @@ mod echo;
 mod fibers;
 mod files;
 mod moving;
+mod network;
 mod racing;
 mod simulator;
 mod support;

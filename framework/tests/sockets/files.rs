@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use anser::fs::{self, Dir, FileKind, Options};
-use anser::{Conn, Driver, Either, block_on_driver, select};
+use anser::{Conn, Driver, Either, select};
 use rustix::fs::{Advice, CWD, FileType, Mode};
 use tempfile::TempDir;
 
-use crate::support::{PATIENCE, alone, connect, millis, noise, read_to_end, server};
+use crate::support::{PATIENCE, alone, connect, millis, noise, read_to_end, run, server};
 
 on_both_drivers!(
     what_is_written_is_read_back,
@@ -43,10 +43,6 @@ fn evict(path: &Path) {
     let file = std::fs::File::open(path).unwrap();
     file.sync_all().unwrap();
     rustix::fs::fadvise(&file, 0, None, Advice::DontNeed).unwrap();
-}
-
-fn run(driver: Driver, test: impl Future<Output = io::Result<()>> + 'static) {
-    block_on_driver(driver, test).unwrap().unwrap();
 }
 
 fn what_is_written_is_read_back(driver: Driver) {

@@ -11,6 +11,8 @@ mod fibers;
 mod files;
 mod frames;
 mod lifecycle;
+mod listeners;
+mod outbound;
 mod pressure;
 mod process;
 mod tasks;

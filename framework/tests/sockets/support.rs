@@ -74,6 +74,11 @@ pub async fn echo(conn: Conn) -> io::Result<()> {
     Ok(())
 }
 
+/// Runs `test` on a loop on this thread.
+pub fn run(driver: Driver, test: impl Future<Output = io::Result<()>> + 'static) {
+    anser::block_on_driver(driver, test).unwrap().unwrap();
+}
+
 pub fn connect(address: SocketAddr) -> TcpStream {
     let stream = TcpStream::connect(address).unwrap();
     stream.set_nodelay(true).unwrap();

@@ -11,9 +11,10 @@ mod kernel;
 #[allow(unsafe_code)]
 mod uring;
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -22,6 +23,7 @@ use anser_pool::{ByteQueue, Lease};
 pub(crate) use self::kernel::{Disk, Kernel, KernelFile};
 use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
+use crate::{Address, Datagram, SocketOption};
 
 /// A kernel interface that a loop can run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,6 +141,15 @@ pub(crate) trait Doorbell: Send + Sync {
     fn ring(&self);
 }
 
+/// What became of the bytes that a splice took from its source.
+pub(crate) struct Spliced {
+    pub(crate) sent: Result<usize, i32>,
+    pub(crate) rest: Lease,
+}
+
+/// Looks up `HOST:PORT`, which may take long.
+pub type Resolver = fn(&str) -> io::Result<Vec<SocketAddr>>;
+
 /// The clocks, and the socket calls that never wait.
 pub(crate) trait Host {
     fn now(&self) -> Instant;
@@ -149,7 +160,7 @@ pub(crate) trait Host {
     }
     fn accept(&self, listener: RawFd) -> io::Result<RawFd>;
     /// Begins to connect. The socket becomes writable when that has ended.
-    fn connect(&self, address: SocketAddr) -> io::Result<RawFd>;
+    fn connect(&self, address: &Address) -> io::Result<RawFd>;
     /// Why a socket failed to connect, if it did.
     fn connect_result(&self, fd: RawFd) -> io::Result<()>;
     fn peer_addr(&self, fd: RawFd) -> io::Result<SocketAddr>;
@@ -162,6 +173,18 @@ pub(crate) trait Host {
     fn send_with_more(&self, fd: RawFd, bytes: &[u8]) -> Result<usize, i32>;
     /// Fails with `EINVAL` if the kernel cannot send from that file.
     fn send_file(&self, fd: RawFd, file: &dyn OpenFile, at: u64, len: usize) -> Result<usize, i32>;
+    /// Moves input of `from` to `to`. An error is the source's; `EAGAIN` also stands for its end.
+    fn splice(&self, from: RawFd, to: RawFd) -> Result<Spliced, i32>;
+    fn bind_udp(&self, address: SocketAddr) -> io::Result<RawFd>;
+    fn connect_udp(&self, fd: RawFd, peer: SocketAddr) -> io::Result<()>;
+    /// Appends at least one datagram; true if more may be waiting.
+    fn recv_datagrams(&self, fd: RawFd, into: &mut VecDeque<Datagram>) -> io::Result<bool>;
+    fn send_datagram(&self, fd: RawFd, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()>;
+    fn set_option(&self, fd: RawFd, option: SocketOption) -> io::Result<()>;
+    /// Takes over one of the process's descriptors.
+    fn adopt(&self, descriptor: OwnedFd) -> io::Result<RawFd>;
+    fn duplicate(&self, fd: RawFd) -> io::Result<OwnedFd>;
+    fn resolver(&self) -> Resolver;
     fn file_system(&self) -> &'static dyn Directory;
     fn shut_output(&self, fd: RawFd);
     /// Closes, with a reset that discards unsent bytes if `reset`.

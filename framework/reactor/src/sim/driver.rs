@@ -181,9 +181,7 @@ impl World {
         if self.is_armed(fd, Kind::Readable) && self.is_readable(fd) {
             self.post_polled(fd, Interest::Readable);
         }
-        if self.is_armed(fd, Kind::Writable)
-            && self.stream(fd).is_ok_and(|id| self.end(id).is_writable())
-        {
+        if self.is_armed(fd, Kind::Writable) && self.is_writable(fd) {
             self.post_polled(fd, Interest::Writable);
         }
     }

@@ -15,7 +15,7 @@ bitflags! {
         const SHORT_SENDS = 1 << 1;
         /// A packet, a core or a job is held up for as long as 50 ms.
         const STALLS = 1 << 2;
-        /// A connection is reset at both ends.
+        /// A connection is reset at both ends, or a datagram is lost.
         const RESETS = 1 << 3;
         /// A receive finds the ring of buffers empty.
         const EMPTY_RINGS = 1 << 4;

@@ -1,27 +1,33 @@
 //! The simulated clocks, jobs and socket calls.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, SystemTime};
 
 use super::tcp::State;
 use super::world::{Happening, World, with_world};
-use crate::driver::Host;
+use crate::driver::{Host, Resolver, Spliced};
 use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
+use crate::{Address, Datagram, SocketOption};
 
 /// Every run begins on 1 January 2030, at midnight UTC.
 const CALENDAR_START: Duration = Duration::from_secs(1_893_456_000);
 /// The longest that a job takes, stalls aside.
 const JOB_TIME_MAX: Duration = Duration::from_millis(3);
-/// Each call reads this much of the file, however little the socket takes.
-const SEND_FILE_MAX: usize = 64 << 10;
+/// The most that one call splices, or sends of a file.
+const DIRECT_MAX: usize = 64 << 10;
 
 pub(super) struct SimulatedHost;
 
 fn call<T>(action: impl FnOnce(&mut World) -> Result<T, i32>) -> io::Result<T> {
     with_world(action).map_err(io::Error::from_raw_os_error)
+}
+
+fn no_descriptors() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "the simulator has no real descriptors")
 }
 
 impl Host for SimulatedHost {
@@ -46,8 +52,12 @@ impl Host for SimulatedHost {
         })
     }
 
-    fn connect(&self, address: SocketAddr) -> io::Result<RawFd> {
-        with_world(|world| {
+    fn connect(&self, address: &Address) -> io::Result<RawFd> {
+        call(|world| {
+            let address = match address {
+                Address::Ip(address) => *address,
+                Address::Unix(path) => world.names.find_path(path).ok_or(libc::ENOENT)?,
+            };
             let fd = world.connect(address);
             world.record("connect", (fd, address));
             Ok(fd)
@@ -60,7 +70,7 @@ impl Host for SimulatedHost {
 
     fn peer_addr(&self, fd: RawFd) -> io::Result<SocketAddr> {
         call(|world| {
-            let id = world.stream(fd)?;
+            let id = world.ip_stream(fd)?;
             let connected = world.end(id).state == State::Established;
             connected.then(|| world.end(id.peer()).address).ok_or(libc::ENOTCONN)
         })
@@ -83,8 +93,54 @@ impl Host for SimulatedHost {
     }
 
     fn send_file(&self, fd: RawFd, file: &dyn OpenFile, at: u64, len: usize) -> Result<usize, i32> {
-        let bytes = file.read(at, len.min(SEND_FILE_MAX)).map_err(|_| libc::EINVAL)?;
+        let bytes = file.read(at, len.min(DIRECT_MAX)).map_err(|_| libc::EINVAL)?;
         if bytes.is_empty() { Ok(0) } else { self.send_with_more(fd, &bytes) }
+    }
+
+    fn splice(&self, from: RawFd, to: RawFd) -> Result<Spliced, i32> {
+        with_world(|world| {
+            let id = world.stream(from)?;
+            let bytes =
+                if world.is_readable(from) { world.read(id, DIRECT_MAX)? } else { Vec::new() };
+            world.record("spliced", (from, bytes.len()));
+            if bytes.is_empty() {
+                return Err(libc::EAGAIN);
+            }
+            let sent = world.send(to, [&bytes[..]].into_iter(), bytes.len());
+            Ok(Spliced { sent, rest: bytes[sent.unwrap_or(0)..].into() })
+        })
+    }
+
+    fn bind_udp(&self, address: SocketAddr) -> io::Result<RawFd> {
+        call(|world| world.bind_udp(address, 1, false).map(|(_, fds)| fds[0]))
+    }
+
+    fn connect_udp(&self, fd: RawFd, peer: SocketAddr) -> io::Result<()> {
+        call(|world| world.port(fd).map(|port| port.peer = Some(peer)).ok_or(libc::EBADF))
+    }
+
+    fn recv_datagrams(&self, fd: RawFd, into: &mut VecDeque<Datagram>) -> io::Result<bool> {
+        call(|world| world.recv_datagrams(fd, into))
+    }
+
+    fn send_datagram(&self, fd: RawFd, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
+        call(|world| world.send_datagram(fd, bytes, to))
+    }
+
+    fn set_option(&self, fd: RawFd, _: SocketOption) -> io::Result<()> {
+        call(|world| world.check_open(fd))
+    }
+
+    fn adopt(&self, _: OwnedFd) -> io::Result<RawFd> {
+        Err(no_descriptors())
+    }
+
+    fn duplicate(&self, _: RawFd) -> io::Result<OwnedFd> {
+        Err(no_descriptors())
+    }
+
+    fn resolver(&self) -> Resolver {
+        super::names::resolve
     }
 
     fn file_system(&self) -> &'static dyn Directory {

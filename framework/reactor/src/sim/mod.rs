@@ -10,11 +10,13 @@ mod faults;
 mod files;
 mod host;
 mod machine;
+mod names;
 mod network;
 mod panics;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod udp;
 mod world;
 
 use std::io;
@@ -26,8 +28,9 @@ use std::time::Duration;
 pub use self::faults::Faults;
 use self::machine::Launch;
 pub use self::machine::Machine;
+pub use self::names::set_host;
 use self::world::with_world;
-use crate::{Listener, Seat};
+use crate::{Address, Descriptor, Listener, Seat};
 
 /// What a run is given besides its seed.
 #[derive(Clone, Copy, Debug)]
@@ -96,17 +99,37 @@ pub struct Bound(Option<RawFd>);
 impl Bound {
     /// Opens `count` listeners that share `address`, and returns that with its port.
     pub fn open(
+        address: &Address,
+        count: usize,
+        share_port: bool,
+    ) -> io::Result<(Address, Vec<Self>)> {
+        with_world(|world| match address {
+            Address::Ip(ip) => world.listen(*ip, count, share_port).map(Self::wrap),
+            Address::Unix(path) => {
+                let claimed = world.names.claim_path(path);
+                Ok((address.clone(), Self::wrap(world.listen(claimed, count, false)?).1))
+            }
+        })
+    }
+
+    /// Like [`open`](Self::open), for UDP.
+    pub fn open_udp(
         address: SocketAddr,
         count: usize,
         share_port: bool,
-    ) -> io::Result<(SocketAddr, Vec<Self>)> {
-        let (address, fds) = with_world(|world| world.listen(address, count, share_port))?;
-        Ok((address, fds.into_iter().map(Some).map(Self).collect()))
+    ) -> io::Result<(Address, Vec<Self>)> {
+        let bound = with_world(|world| world.bind_udp(address, count, share_port));
+        bound.map(Self::wrap).map_err(io::Error::from_raw_os_error)
     }
 
     /// Puts it on this core's loop.
     pub fn adopt(mut self) -> io::Result<Listener> {
-        Listener::adopt_with(|| self.0.take().expect("only this takes the descriptor"))
+        Descriptor::open(|_| Ok(self.0.take().expect("only this takes the descriptor")))
+            .map(Listener)
+    }
+
+    fn wrap((address, fds): (SocketAddr, Vec<RawFd>)) -> (Address, Vec<Self>) {
+        (Address::Ip(address), fds.into_iter().map(Some).map(Self).collect())
     }
 }
 

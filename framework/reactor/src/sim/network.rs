@@ -12,6 +12,7 @@ use slab::Slab;
 use super::Faults;
 use super::faults::Dice;
 use super::tcp::{End, EndId, Packet, State};
+use super::udp::Port;
 use super::world::World;
 
 const EPHEMERAL_PORTS: std::ops::Range<u16> = 32_768..61_000;
@@ -31,6 +32,7 @@ pub(super) struct Network {
 pub(super) enum Descriptor {
     Stream(EndId),
     Listener(Backlog),
+    Udp(Port),
 }
 
 pub(super) struct Backlog {
@@ -54,7 +56,7 @@ impl Network {
         }
     }
 
-    fn ephemeral_port(&mut self) -> u16 {
+    pub(super) fn ephemeral_port(&mut self) -> u16 {
         self.ports_taken += 1;
         EPHEMERAL_PORTS.start + (self.ports_taken % EPHEMERAL_PORTS.len()) as u16
     }
@@ -62,21 +64,21 @@ impl Network {
     fn backlog(&mut self, fd: RawFd) -> Option<&mut Backlog> {
         match self.descriptors.get_mut(fd as usize)? {
             Descriptor::Listener(backlog) => Some(backlog),
-            Descriptor::Stream(_) => None,
+            _ => None,
         }
     }
 
     fn listeners_where(&self, matches: impl Fn(SocketAddr) -> bool) -> Vec<RawFd> {
         let listens = |&fd: &RawFd| match &self.descriptors[fd as usize] {
             Descriptor::Listener(backlog) => matches(backlog.address),
-            Descriptor::Stream(_) => false,
+            _ => false,
         };
         self.listeners.iter().copied().filter(listens).collect()
     }
 }
 
 /// Whether a listener on `bound` takes connections to `wanted`.
-fn covers(bound: SocketAddr, wanted: SocketAddr) -> bool {
+pub(super) fn covers(bound: SocketAddr, wanted: SocketAddr) -> bool {
     let wildcard = bound.ip().is_unspecified() && (bound.is_ipv6() || wanted.is_ipv4());
     bound.port() == wanted.port() && (wildcard || bound.ip() == wanted.ip())
 }
@@ -161,6 +163,7 @@ impl World {
         }
         match self.network.descriptors.remove(fd as usize) {
             Descriptor::Stream(id) => self.close_end(id, reset),
+            Descriptor::Udp(_) => {}
             Descriptor::Listener(backlog) => {
                 self.network.listeners.retain(|&listener| listener != fd);
                 backlog.established.into_iter().for_each(|id| self.close_end(id, true));
@@ -170,17 +173,30 @@ impl World {
     }
 
     pub(super) fn is_readable(&mut self, fd: RawFd) -> bool {
-        match self.network.backlog(fd) {
-            Some(backlog) => !backlog.established.is_empty(),
-            None => self.stream(fd).is_ok_and(|id| self.end(id).is_readable()),
+        match self.network.descriptors.get(fd as usize) {
+            Some(Descriptor::Listener(backlog)) => !backlog.established.is_empty(),
+            Some(Descriptor::Udp(port)) => port.is_readable(),
+            _ => self.stream(fd).is_ok_and(|id| self.end(id).is_readable()),
         }
     }
 
+    pub(super) fn is_writable(&mut self, fd: RawFd) -> bool {
+        self.port(fd).is_some() || self.stream(fd).is_ok_and(|id| self.end(id).is_writable())
+    }
+
     pub(super) fn local_addr(&mut self, fd: RawFd) -> Result<SocketAddr, i32> {
-        match self.network.backlog(fd) {
-            Some(backlog) => Ok(backlog.address),
-            None => self.stream(fd).map(|id| self.end(id).address),
+        match self.network.descriptors.get(fd as usize) {
+            Some(Descriptor::Listener(Backlog { address, .. })) => Ok(*address),
+            Some(Descriptor::Udp(port)) => Ok(port.address),
+            _ => self.ip_stream(fd).map(|id| self.end(id).address),
         }
+    }
+
+    /// Like [`stream`](Self::stream), but not for a Unix socket.
+    pub(super) fn ip_stream(&mut self, fd: RawFd) -> Result<EndId, i32> {
+        let id = self.stream(fd)?;
+        let ends = [self.end(id).address, self.end(id.peer()).address];
+        if ends.iter().any(|&end| self.names.is_path(end)) { Err(libc::ENOTSUP) } else { Ok(id) }
     }
 
     /// The end of a connection that `fd` names.
@@ -188,7 +204,7 @@ impl World {
         self.check_open(fd)?;
         match self.network.descriptors[fd as usize] {
             Descriptor::Stream(id) => Ok(id),
-            Descriptor::Listener(_) => Err(libc::ENOTCONN),
+            _ => Err(libc::ENOTCONN),
         }
     }
 

@@ -13,8 +13,10 @@ use super::driver::Rings;
 use super::faults::Dice;
 use super::files::Files;
 use super::machine::Launch;
+use super::names::Names;
 use super::network::Network;
 use super::tcp::Packet;
+use super::udp::Parcel;
 use crate::time::Instant;
 
 pub(super) struct World {
@@ -24,6 +26,7 @@ pub(super) struct World {
     /// Apart from the dice, so that a test's choices do not shift with the world's.
     pub(super) user_rng: Rng,
     pub(super) network: Network,
+    pub(super) names: Names,
     pub(super) files: Files,
     pub(super) rings: Rings,
     /// Cores that were asked for and are yet to be made.
@@ -39,6 +42,7 @@ pub(super) struct World {
 
 pub(super) enum Happening {
     Arrival(Packet),
+    Datagram(Parcel),
     Job(Box<dyn FnOnce() + Send>),
 }
 
@@ -63,6 +67,7 @@ impl World {
             now,
             began: now,
             network: Network::new(&mut dice),
+            names: Names::new(),
             files: Files::default(),
             rings: Rings::default(),
             dice,
@@ -91,6 +96,7 @@ impl World {
         while self.next_happening() <= self.now {
             match self.agenda.pop_first()?.1 {
                 Happening::Arrival(packet) => self.arrive(packet),
+                Happening::Datagram(parcel) => self.deliver(parcel),
                 Happening::Job(job) => {
                     self.record("job", ());
                     return Some(job);

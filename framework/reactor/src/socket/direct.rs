@@ -1,17 +1,64 @@
-//! Output that goes past a socket's queue, so that its bytes never enter user space.
+//! Input and output that go past a socket's queues, so that their bytes never enter user space.
 //!
 //! Such a send is a call that never waits, made only when nothing is queued before it. Its
 //! result takes the path of any send's, so stalls, idling and failures are treated alike.
 
 use std::io::{self, ErrorKind};
 
-use super::Flags;
+use super::{Flags, Phase, Socket};
 use crate::core::Core;
-use crate::driver::Interest;
+use crate::driver::{Interest, Spliced};
 use crate::storage::OpenFile;
+use crate::time::Instant;
 use crate::{Conn, Failure};
 
+impl Socket {
+    /// Whether it is open both ways, and the loop holds no input of it.
+    fn is_at_ease(&self) -> bool {
+        self.phase == Phase::Open
+            && self.failure().is_none()
+            && !self.flags.contains(Flags::INPUT_ENDED)
+            && self.peek(|traffic| traffic.input.len()) == 0
+    }
+}
+
 impl Core {
+    /// See [`crate::raw::is_quiet`].
+    pub(crate) fn is_quiet(&mut self, slot: u32) -> bool {
+        let socket = &self.sockets.slots[slot];
+        socket.is_at_ease()
+            && !socket.flags.contains(Flags::SHUTDOWN_WANTED)
+            && !self.host.has_input(socket.fd)
+    }
+
+    /// The slots of `from` and `to`, if input could go from one to the other past the loop.
+    pub(crate) fn splice_slots(&self, from: Conn, to: Conn) -> Option<(u32, u32)> {
+        let (from, to) = (self.sockets.find(from)?, self.sockets.find(to)?);
+        let (source, sink) = (&self.sockets.slots[from], &self.sockets.slots[to]);
+        let unread = source.is_at_ease() && !source.flags.contains(Flags::RECEIVING);
+        let plain = source.layer().is_none() && sink.layer().is_none();
+        (unread && plain && sink.phase == Phase::Open).then_some((from, to))
+    }
+
+    /// See [`crate::raw::splice`].
+    pub(crate) fn splice(&mut self, from: Conn, to: Conn) -> Option<usize> {
+        let (from, to) = self.splice_slots(from, to)?;
+        self.clear_the_way(to).ok()?;
+        let spliced = self.host.splice(self.sockets.slots[from].fd, self.sockets.slots[to].fd);
+        let Spliced { sent, rest } =
+            spliced.inspect_err(|&code| self.on_received_nothing(from, Some(code))).ok()?;
+        let source = self.sockets.touch(from);
+        source.idle_since = Instant::NEVER;
+        source.flags.remove(Flags::EMPTIED);
+        let taken = sent.unwrap_or(0) + rest.len();
+        // A failure stays with the socket, for the next flush.
+        let _ = self.on_sent_directly(to, sent);
+        if let Ok(output) = self.sockets.output(to) {
+            output.push_lease(rest);
+        }
+        Some(taken)
+    }
+
     /// See [`crate::raw::send_file`].
     pub(crate) fn send_file(
         &mut self,

@@ -210,7 +210,7 @@ impl Core {
     }
 
     #[cold]
-    fn on_received_nothing(&mut self, slot: u32, error: Option<i32>) {
+    pub(super) fn on_received_nothing(&mut self, slot: u32, error: Option<i32>) {
         match error {
             None => self.end_socket_input(slot),
             Some(libc::ENOBUFS) => {

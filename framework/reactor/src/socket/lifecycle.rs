@@ -1,12 +1,13 @@
 //! A socket's beginning and end, and the waits that watch for them.
 
+use std::io;
 use std::os::fd::RawFd;
 
 use anser_pool::Lease;
 
 use super::{Flags, Phase, Policy, Socket};
 use crate::core::{Chore, Core};
-use crate::driver::Interest;
+use crate::driver::{Host, Interest};
 use crate::operations::{Goal, State};
 use crate::task::Waiter;
 use crate::{Condition, Conn, Event, Failure};
@@ -15,6 +16,17 @@ impl Core {
     /// Takes ownership of an open descriptor. The table must not be full.
     pub(crate) fn add_socket(&mut self, fd: RawFd, policy: Policy) -> Conn {
         Conn(self.sockets.slots.insert(Socket::new(fd, policy, Phase::Open)))
+    }
+
+    /// Takes ownership of the descriptor from `open`, which is called only if there is room.
+    pub(crate) fn adopt(
+        &mut self,
+        open: impl FnOnce(&dyn Host) -> io::Result<RawFd>,
+    ) -> io::Result<Conn> {
+        self.sockets.check_room()?;
+        let conn = self.add_socket(open(&*self.host)?, Policy::OUTBOUND);
+        self.sockets.note_shared(conn);
+        Ok(conn)
     }
 
     /// Takes ownership of a descriptor that is connecting. The table must not be full.
@@ -132,7 +144,7 @@ impl Core {
         self.discard_output(slot);
         self.discard_layer(slot);
         let socket = &mut self.sockets.slots[slot];
-        self.driver.release(socket.target(slot), false);
+        self.driver.release(socket.target(slot), socket.flags.contains(Flags::SHARED));
         self.host.close(socket.fd, socket.flags.contains(Flags::RESET_WANTED));
         socket.phase = Phase::Closed;
         socket.timer.take().map(|timer| self.timers.remove(timer));
@@ -194,7 +206,7 @@ impl Core {
     }
 
     /// Completes the waits for `condition`.
-    pub(super) fn reach(&mut self, slot: u32, condition: Condition) {
+    pub(crate) fn reach(&mut self, slot: u32, condition: Condition) {
         self.complete_watchers(slot, |goal| {
             (goal == Goal::Reach(condition)).then_some(Event::Ready(0))
         });

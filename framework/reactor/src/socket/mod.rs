@@ -168,6 +168,8 @@ bitflags! {
         const GUEST = 1 << 19;
         /// Nothing waits for the send in flight, so the socket was settled as if it were over.
         const SENDING_QUIETLY = 1 << 20;
+        /// Another descriptor may keep the socket open once this one is closed.
+        const SHARED = 1 << 21;
     }
 }
 
@@ -268,6 +270,16 @@ impl Sockets {
     pub(crate) fn fd(&self, conn: Conn) -> Result<RawFd, Failure> {
         let socket = &self.slots[self.find(conn).ok_or(Failure::Gone)?];
         (socket.phase <= Phase::Open).then_some(socket.fd).ok_or(Failure::Gone)
+    }
+
+    pub(crate) fn note_shared(&mut self, conn: Conn) {
+        if let Some(slot) = self.find(conn) {
+            self.slots[slot].flags.insert(Flags::SHARED);
+        }
+    }
+
+    pub(crate) fn limits(&self, slot: u32) -> &Limits {
+        self.slots[slot].limits(&self.rules)
     }
 
     /// Keeps some slots back for connections that move here.

@@ -1,24 +1,43 @@
 //! The real clocks and socket calls, shared by io_uring and epoll.
 
+mod datagrams;
 mod files;
+mod options;
+mod pipe;
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io;
-use std::net::{Shutdown, SocketAddr};
-use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, RawFd};
+use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
+use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{SendFlags, SocketFlags};
 use rustix::time::ClockId;
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use socket2::{SockAddr, SockRef, Socket, Type};
 
 pub(crate) use self::files::{Disk, KernelFile};
-use super::Host;
+use self::pipe::Pipe;
+use super::{Host, Resolver, Spliced};
 use crate::storage::{Directory, OpenFile};
 use crate::time::Instant;
+use crate::{Address, Datagram, SocketOption};
 
-pub(crate) struct Kernel;
+#[derive(Default)]
+pub(crate) struct Kernel {
+    /// Made by the first splice.
+    pipe: RefCell<Option<Pipe>>,
+}
+
+impl Kernel {
+    #[inline]
+    pub(crate) fn clock() -> Instant {
+        let time = rustix::time::clock_gettime(ClockId::Monotonic);
+        Instant::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+}
 
 /// Borrows a descriptor of the socket table for one call.
 pub(super) fn borrow<T>(fd: RawFd, call: impl FnOnce(BorrowedFd<'_>) -> T) -> T {
@@ -30,18 +49,21 @@ fn with_socket<T>(fd: RawFd, call: impl FnOnce(&Socket) -> T) -> T {
     borrow(fd, |fd| call(&SockRef::from(&fd)))
 }
 
-/// A dual-stack listener reports IPv4 peers in their IPv6 form, which nobody expects.
 fn internet(address: &SockAddr) -> io::Result<SocketAddr> {
-    let mut address = address.as_socket().ok_or(io::ErrorKind::Unsupported)?;
+    let no_ip = || io::Error::new(io::ErrorKind::Unsupported, "a Unix socket has no IP address");
+    address.as_socket().map(canonical).ok_or_else(no_ip)
+}
+
+/// A dual-stack socket reports IPv4 peers in their IPv6 form, which nobody expects.
+fn canonical(mut address: SocketAddr) -> SocketAddr {
     address.set_ip(address.ip().to_canonical());
-    Ok(address)
+    address
 }
 
 impl Host for Kernel {
     #[inline]
     fn now(&self) -> Instant {
-        let time = rustix::time::clock_gettime(ClockId::Monotonic);
-        Instant::from_nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+        Self::clock()
     }
 
     fn system_time(&self) -> SystemTime {
@@ -53,10 +75,13 @@ impl Host for Kernel {
         Ok(borrow(listener, |listener| rustix::net::accept_with(listener, flags))?.into_raw_fd())
     }
 
-    fn connect(&self, address: SocketAddr) -> io::Result<RawFd> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-        socket.set_tcp_nodelay(true)?;
-        match socket.connect(&address.into()) {
+    fn connect(&self, address: &Address) -> io::Result<RawFd> {
+        let address = address.to_kernel()?;
+        let socket = Socket::new(address.domain(), Type::STREAM.nonblocking(), None)?;
+        if !address.is_unix() {
+            SocketOption::TCP_DEFAULTS.into_iter().try_for_each(|it| options::set(&socket, it))?;
+        }
+        match socket.connect(&address) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(socket.into_raw_fd()),
         }
@@ -97,6 +122,52 @@ impl Host for Kernel {
         let file = file.descriptor().ok_or(libc::EINVAL)?;
         borrow(fd, |fd| rustix::fs::sendfile(fd, file, Some(&mut { at }), len))
             .map_err(Errno::raw_os_error)
+    }
+
+    fn splice(&self, from: RawFd, to: RawFd) -> Result<Spliced, i32> {
+        let mut pipe = self.pipe.borrow_mut();
+        if pipe.is_none() {
+            *pipe = Pipe::new();
+        }
+        let pipe = pipe.as_ref().ok_or(libc::EAGAIN)?;
+        borrow(from, |from| borrow(to, |to| pipe.carry(from, to)))
+    }
+
+    fn bind_udp(&self, address: SocketAddr) -> io::Result<RawFd> {
+        Ok(std::net::UdpSocket::bind(address)?.into_raw_fd())
+    }
+
+    fn connect_udp(&self, fd: RawFd, peer: SocketAddr) -> io::Result<()> {
+        with_socket(fd, |socket| socket.connect(&peer.into()))
+    }
+
+    fn recv_datagrams(&self, fd: RawFd, into: &mut VecDeque<Datagram>) -> io::Result<bool> {
+        datagrams::recv_batch(fd, into)
+    }
+
+    fn send_datagram(&self, fd: RawFd, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        borrow(fd, |fd| match to {
+            Some(peer) => rustix::net::sendto(fd, bytes, flags, &peer),
+            None => rustix::net::send(fd, bytes, flags),
+        })?;
+        Ok(())
+    }
+
+    fn set_option(&self, fd: RawFd, option: SocketOption) -> io::Result<()> {
+        with_socket(fd, |socket| options::set(socket, option))
+    }
+
+    fn adopt(&self, descriptor: OwnedFd) -> io::Result<RawFd> {
+        Ok(descriptor.into_raw_fd())
+    }
+
+    fn duplicate(&self, fd: RawFd) -> io::Result<OwnedFd> {
+        borrow(fd, |fd| fd.try_clone_to_owned())
+    }
+
+    fn resolver(&self) -> Resolver {
+        |name| name.to_socket_addrs().map(Vec::from_iter)
     }
 
     fn file_system(&self) -> &'static dyn Directory {
