@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Echo, Files, Http, Http2, HttpClose, Middleware, Resp,
+    self, App, Axum, Echo, FileReads, Files, Http, Http2, HttpClose, Middleware, Proxy, Resp, Udp,
 };
 
+const HAPROXY_CONFIG: &str = include_str!("../peers/haproxy.cfg");
 const NGINX_CONFIG: &str = include_str!("../peers/nginx.conf");
 
 /// A way to start a server.
@@ -33,6 +34,7 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
     let ours = |name, command| Contender::new(name, Role::Ours, &format!("{{ours}}/{command} --listen {{addr}} --workers 1"));
     let peer = |name, command| Contender::new(name, Role::Peer, command);
     let nginx = |config| Contender { config, ..peer("nginx", "/usr/sbin/nginx -e stderr -c {config}") };
+    let haproxy = |name, config| Contender { config, ..peer(name, "/usr/sbin/haproxy -db -f {config}") };
     vec![
         (&[Echo], ours("anser", "echo-server")),
         (&[Echo], ours("anser-async", "echo-server-async")),
@@ -65,6 +67,19 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Http2], peer("hyper", "{peers}/hyper-http {addr} http2")),
         (&[Http2], nginx(NGINX_CONFIG.replace("listen {addr}", "listen {addr} http2"))),
 
+        (&[Proxy], ours("anser", "proxy-server --upstream {upstream}")),
+        (&[Proxy], ours("anser-epoll", "proxy-server --upstream {upstream} --driver epoll")),
+        (&[Proxy], haproxy("haproxy", HAPROXY_CONFIG.to_owned())),
+        (&[Proxy], haproxy("haproxy-splice", format!("{HAPROXY_CONFIG}    option splice-request\n    option splice-response\n"))),
+
+        (&[Udp], ours("anser", "echo-server-udp")),
+        (&[Udp], ours("anser-epoll", "echo-server-udp --driver epoll")),
+        (&[Udp], peer("tokio", "{peers}/tokio-io {addr}")),
+        (&[Udp], peer("compio", "{peers}/compio-io {addr}")),
+        (&[FileReads], ours("anser", "file-reads {bench}")),
+        (&[FileReads], peer("tokio", "{peers}/tokio-io {addr} {bench}")),
+        (&[FileReads], peer("compio", "{peers}/compio-io {addr} {bench}")),
+
         (&[Resp], ours("anser", "kv-server")),
         (&[Resp], ours("anser-epoll", "kv-server --driver epoll")),
         (&[Resp], Contender { config: "save \"\"".to_owned(), ..peer("redis", "redis-server {config} --bind 127.0.0.1 --port {port} --dir {scratch}") }),
@@ -79,6 +94,11 @@ impl Contender {
     /// The floor for one of its [protocols](crate::floor::Protocol).
     pub fn floor(protocol: &str) -> Self {
         Self::new("floor", Role::Floor, &format!("{{bench}} floor {protocol} --listen {{addr}}"))
+    }
+
+    /// What stands behind a proxy.
+    pub fn upstream() -> Self {
+        Self::new("upstream", Role::Ours, "{ours}/echo-server --listen {addr} --workers 1")
     }
 
     /// Reads `NAME=COMMAND`.

@@ -21,6 +21,8 @@ const ECHO_VARIANTS: usize = 1 << 16;
 pub enum Exchange {
     /// `size` bytes that must come back unchanged.
     Echo { size: usize },
+    /// The same over UDP.
+    Datagram { size: usize },
     /// `depth` pipelined requests for `page`, with `Host` and `fields`.
     Http { page: Page, fields: &'static [&'static str], depth: usize },
 }
@@ -58,7 +60,7 @@ impl Exchange {
     /// How many requests one exchange counts for.
     pub fn requests(self) -> u64 {
         match self {
-            Self::Echo { .. } => 1,
+            Self::Echo { .. } | Self::Datagram { .. } => 1,
             Self::Http { depth, .. } => depth as u64,
         }
     }
@@ -88,7 +90,9 @@ pub struct Script {
 impl Script {
     pub fn new(exchange: Exchange, host: &str) -> Self {
         let bytes = match exchange {
-            Exchange::Echo { size } => noise().take(ECHO_VARIANTS + size).collect(),
+            Exchange::Echo { size } | Exchange::Datagram { size } => {
+                noise().take(ECHO_VARIANTS + size).collect()
+            }
             Exchange::Http { page, fields, depth } => page.request(host, fields).repeat(depth),
         };
         Self { exchange, bytes, echo_count: 0, good_response: Vec::new() }
@@ -97,7 +101,7 @@ impl Script {
     /// Starts an exchange, and returns the bytes to send.
     pub fn begin(&mut self, awaited: &mut Awaited) -> &[u8] {
         match self.exchange {
-            Exchange::Echo { size } => {
+            Exchange::Echo { size } | Exchange::Datagram { size } => {
                 self.echo_count += 1;
                 (awaited.remaining, awaited.offset) = (size, self.echo_count % ECHO_VARIANTS);
                 &self.bytes[awaited.offset..][..size]
@@ -112,7 +116,7 @@ impl Script {
     /// Checks the next bytes of an answer, and says whether it is now complete.
     pub fn check(&mut self, awaited: &mut Awaited, input: &[u8]) -> Result<bool> {
         match self.exchange {
-            Exchange::Echo { .. } => {
+            Exchange::Echo { .. } | Exchange::Datagram { .. } => {
                 ensure!(
                     input.len() <= awaited.remaining,
                     "the server sent more than was asked for"

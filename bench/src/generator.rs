@@ -4,7 +4,8 @@
 //! waking its client, which a client on another machine would not cause either.
 
 use std::collections::VecDeque;
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -86,12 +87,9 @@ impl Generator {
     /// Opens connections until there are `count`, and completes one exchange on each new one.
     pub fn connect(&mut self, count: u32) -> Result<()> {
         for slot in self.connections.len() as Slot..count {
-            let stream = TcpStream::connect(self.server)
-                .with_context(|| format!("cannot connect to {}", self.server))?;
-            stream.set_nodelay(true)?;
-            // A reset leaves no port in TIME_WAIT to slow the next run.
-            SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-            self.ring.adopt(slot, stream)?;
+            let socket =
+                self.dial().with_context(|| format!("cannot connect to {}", self.server))?;
+            self.ring.adopt(slot, socket)?;
             self.ring.queue.receive(slot)?;
             self.connections.push(Connection { awaited: Awaited::default(), due: None });
             self.begin(slot, None)?;
@@ -167,6 +165,17 @@ impl Generator {
         Ok(())
     }
 
+    fn dial(&self) -> Result<OwnedFd> {
+        if let Exchange::Datagram { .. } = self.exchange {
+            return Ok(dial_udp(self.server)?.into());
+        }
+        let stream = TcpStream::connect(self.server)?;
+        stream.set_nodelay(true)?;
+        // A reset leaves no port in TIME_WAIT to slow the next run.
+        SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+        Ok(stream.into())
+    }
+
     fn begin(&mut self, slot: Slot, due: Option<Instant>) -> Result<()> {
         let connection = &mut self.connections[slot as usize];
         connection.due = due;
@@ -198,6 +207,13 @@ impl Generator {
         );
         Ok(now)
     }
+}
+
+/// A UDP socket that talks only to `server`.
+pub fn dial_udp(server: SocketAddr) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind((server.ip(), 0))?;
+    socket.connect(server)?;
+    Ok(socket)
 }
 
 #[cfg(test)]

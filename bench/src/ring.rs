@@ -7,8 +7,8 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::net::{TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::net::TcpListener;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use io_uring::squeue::{Entry, Flags};
@@ -90,8 +90,8 @@ impl Ring {
     }
 
     /// Moves a connection into `slot`.
-    pub fn adopt(&mut self, slot: Slot, stream: TcpStream) -> io::Result<()> {
-        self.queue.uring.submitter().register_files_update(slot, &[stream.as_raw_fd()])?;
+    pub fn adopt(&mut self, slot: Slot, socket: OwnedFd) -> io::Result<()> {
+        self.queue.uring.submitter().register_files_update(slot, &[socket.as_raw_fd()])?;
         self.adopted.push(slot);
         Ok(())
     }

@@ -12,6 +12,7 @@ use core_affinity::CoreId;
 use tempfile::TempDir;
 
 use crate::contenders::Contender;
+use crate::generator::dial_udp;
 use crate::os;
 
 const START_TIME_MAX: Duration = Duration::from_secs(20);
@@ -33,17 +34,24 @@ pub struct Server {
     /// A directory for the server's and its clients' files.
     pub scratch: TempDir,
     child: Child,
+    /// The echo server behind a proxy. It shares the core, but its CPU time is not counted.
+    _upstream: Option<Box<Server>>,
 }
 
 impl Server {
     /// Starts `contender` on a free loopback port, and waits until it accepts. It may be told
     /// how many `connections` to expect.
     pub fn start(contender: &Contender, site: &Site, connections: u32) -> Result<Self> {
+        let is_proxy =
+            [&contender.command, &contender.config].iter().any(|it| it.contains("{upstream}"));
+        let upstream = is_proxy.then(|| Self::start(&Contender::upstream(), site, connections));
+        let upstream = upstream.transpose()?.map(Box::new);
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let scratch = TempDir::new()?;
         let config = scratch.path().join("config");
         let values = [
             ("{addr}", address.to_string()),
+            ("{upstream}", upstream.as_ref().map(|it| it.address.to_string()).unwrap_or_default()),
             ("{port}", address.port().to_string()),
             ("{connections}", connections.to_string()),
             ("{bench}", std::env::current_exe()?.display().to_string()),
@@ -68,9 +76,9 @@ impl Server {
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
 
-        let mut server = Self { address, scratch, child };
+        let mut server = Self { address, scratch, child, _upstream: upstream };
         let started = Instant::now();
-        while TcpStream::connect(address).is_err() {
+        while TcpStream::connect(address).is_err() && echo_datagram(address).is_err() {
             server.check_alive()?;
             ensure!(started.elapsed() < START_TIME_MAX, "{program} does not listen on {address}");
             sleep(Duration::from_millis(2));
@@ -116,6 +124,13 @@ impl Drop for Server {
             let _ = self.child.wait();
         }
     }
+}
+
+fn echo_datagram(server: SocketAddr) -> Result<usize> {
+    let socket = dial_udp(server)?;
+    socket.set_read_timeout(Some(Duration::from_millis(100)))?;
+    socket.send(b"?")?;
+    Ok(socket.recv(&mut [0])?)
 }
 
 /// A process and its descendants.

@@ -31,6 +31,12 @@ pub enum Service {
     Files,
     Http2,
     Resp,
+    /// Passes TCP on to `{upstream}`, which is an echo server.
+    Proxy,
+    /// Echo over UDP.
+    Udp,
+    /// Echo that first reads 16 blocks of a file.
+    FileReads,
 }
 
 /// What is measured, and under what load.
@@ -149,6 +155,22 @@ pub const ALL: &[Workload] = {
             name: "http2", about: "cleartext HTTP/2, 32 streams each, from h2load",
             service: Http2, floor: None, connections: 64,
             method: Method::Tool(Tool::H2load { arguments: &["-m32"] }),
+        },
+        Workload {
+            name: "proxy", about: "64 B echo through a TCP proxy",
+            service: Proxy, floor: None, connections: 256, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "proxy-64k", about: "64 KiB echo through a TCP proxy",
+            service: Proxy, floor: None, connections: 16, method: ClosedLoop(Exchange::Echo { size: 64 << 10 }),
+        },
+        Workload {
+            name: "udp", about: "64 B echo over UDP",
+            service: Udp, floor: None, connections: 64, method: ClosedLoop(Exchange::Datagram { size: 64 }),
+        },
+        Workload {
+            name: "file-reads", about: "16 reads of 4 KiB from a cached file, then a 64 B echo",
+            service: FileReads, floor: None, connections: 64, method: ClosedLoop(ECHO),
         },
         Workload {
             name: "redis", about: "SET and GET from redis-benchmark",

@@ -1,6 +1,7 @@
 //! What the peers share. Each serves from one thread, on the address in its first argument.
 
 pub mod app;
+pub mod blocks;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
