@@ -97,3 +97,16 @@ fn seed_replays_although_the_keys_are_random() {
         assert_eq!(run(), run());
     }
 }
+
+#[test]
+fn relayed_bulk_is_decrypted_one_way_and_encrypted_the_other() {
+    reliable(10).run(async || {
+        let backend = sim::start(Server::bind("10.0.0.2:80").serve(echo)).await?.local_addr();
+        let relay = move |client| async move {
+            net::relay(client, *net::connect(backend).await?).await.map(drop)
+        };
+        let conn = connect(sim::start(secure_server().serve(relay)).await?.local_addr()).await?;
+        crate::support::round_trip(*conn, &sim::random_bytes(300_000)).await?;
+        talk(*conn).await
+    });
+}
