@@ -12,7 +12,7 @@ use clap::Parser;
 mod blocks;
 
 async fn echo(conn: Conn, file: File) -> io::Result<()> {
-    let mut blocks = blocks::Blocks::new(file.metadata()?.len);
+    let blocks = blocks::Blocks::new(file.metadata()?.len);
     while conn.recv().await? > 0 {
         for offset in blocks.next_request() {
             assert_eq!(file.read_at(offset, blocks::SIZE).await?.len(), blocks::SIZE);

@@ -1,13 +1,15 @@
 //! An open file.
 
 use std::io::{self, ErrorKind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use anser_reactor::storage::{self, OpenFile};
 
 use super::{Metadata, Operation, operation};
-use crate::task::{checkpoint, spawn_blocking};
-use crate::{Bytes, Lease};
+use crate::task::{Gate, Job, spawn_blocking};
+use crate::{Bytes, Lease, Polled};
 
 /// A longer read goes to the pool even if it is cached, since the copy would hold up the loop.
 const ON_LOOP_MAX: usize = 1 << 20;
@@ -27,8 +29,8 @@ impl File {
     }
 
     /// Reads `len` bytes, and fewer only at the end of the file. `len` is at most 1 GiB.
-    pub fn read_at(&self, offset: u64, len: usize) -> Operation<Lease> {
-        operation(self.clone().read(offset, len))
+    pub fn read_at(&self, offset: u64, len: usize) -> Polled<Read> {
+        Polled(Read { file: self.clone(), offset, len, gate: Gate::default(), job: None })
     }
 
     /// Writes all of `bytes`. A write that is given up goes on, and a drain waits for it.
@@ -47,20 +49,6 @@ impl File {
         operation(self.clone().on_pool(|file| file.sync(true)))
     }
 
-    pub(super) async fn read(self, offset: u64, len: usize) -> io::Result<Lease> {
-        if len > READ_MAX {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "one read takes at most 1 GiB"));
-        }
-        checkpoint().await?;
-        if len <= ON_LOOP_MAX {
-            match self.0.read_cached(offset, len) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                read => return read.map(Lease::from),
-            }
-        }
-        Ok(self.on_pool(move |file| file.read(offset, len)).await?[..].into())
-    }
-
     async fn on_pool<T: Send + 'static>(
         self,
         call: impl FnOnce(&dyn OpenFile) -> io::Result<T> + Send + 'static,
@@ -72,5 +60,43 @@ impl File {
 impl From<std::fs::File> for File {
     fn from(file: std::fs::File) -> Self {
         Self(storage::adopt(file))
+    }
+}
+
+/// The future behind [`File::read_at`]. A cached read allocates nothing.
+#[derive(Debug)]
+pub struct Read {
+    file: File,
+    offset: u64,
+    len: usize,
+    gate: Gate,
+    job: Option<Job<io::Result<Vec<u8>>>>,
+}
+
+impl Future for Read {
+    type Output = io::Result<Lease>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let &mut Self { ref file, offset, len, ref mut gate, ref mut job } = self.get_mut();
+        let job = match job {
+            Some(job) => job,
+            None => match ready!(gate.poll(cx, |_| Poll::Ready(read_here(file, offset, len)))) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let file = file.clone();
+                    job.insert(spawn_blocking(move || file.0.read(offset, len)).0)
+                }
+                read => return Poll::Ready(read),
+            },
+        };
+        Pin::new(job).poll(cx).map(|read| Ok(read??[..].into()))
+    }
+}
+
+/// Fails with `WouldBlock` if the read is for the pool.
+fn read_here(file: &File, offset: u64, len: usize) -> io::Result<Lease> {
+    match len {
+        ..=ON_LOOP_MAX => file.0.read_cached(offset, len).map(Lease::from),
+        _ if len <= READ_MAX => Err(ErrorKind::WouldBlock.into()),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "one read takes at most 1 GiB")),
     }
 }

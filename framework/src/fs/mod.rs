@@ -23,7 +23,7 @@ use std::pin::Pin;
 use anser_reactor::storage::OFlags;
 pub use anser_reactor::storage::{FileKind, Metadata};
 
-pub use self::file::File;
+pub use self::file::{File, Read};
 pub use self::open::{Dir, Options};
 use crate::{Bytes, Polled};
 

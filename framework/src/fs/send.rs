@@ -35,7 +35,7 @@ impl File {
             let sent = if cached > 0 {
                 raw::send_file(conn, &*self.0, range.start, cached)
             } else {
-                let piece = self.clone().read(range.start, len.min(PIECE_SIZE)).await?;
+                let piece = self.read_at(range.start, len.min(PIECE_SIZE)).await?;
                 let count = piece.len();
                 conn.write(piece);
                 Ok(count)

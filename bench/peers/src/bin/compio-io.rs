@@ -43,7 +43,7 @@ async fn echo(socket: UdpSocket) -> io::Result<()> {
 }
 
 async fn read_and_echo(mut stream: TcpStream, file: File, len: u64) -> io::Result<()> {
-    let mut blocks = Blocks::new(len);
+    let blocks = Blocks::new(len);
     let mut message = Vec::with_capacity(peers::BUFFER_SIZE);
     let mut block = Vec::with_capacity(blocks::SIZE);
     loop {

@@ -28,7 +28,7 @@ async fn echo() -> io::Result<()> {
 
 /// As `tokio::fs` does, but without its seek and its copy.
 async fn read_and_echo(mut stream: TcpStream, file: &'static File) -> io::Result<()> {
-    let mut blocks = Blocks::new(file.metadata()?.len());
+    let blocks = Blocks::new(file.metadata()?.len());
     let (mut message, mut block) = (Vec::with_capacity(peers::BUFFER_SIZE), vec![0; blocks::SIZE]);
     while stream.read_buf(&mut message).await? > 0 {
         for offset in blocks.next_request() {
