@@ -72,5 +72,6 @@ pub use test_client::{TestClient, TestRequest};
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::wire::http1::properties::*;
+    pub use crate::wire::http2::properties::*;
     pub use crate::wire::websocket::properties::*;
 }

@@ -6,6 +6,7 @@ mod client;
 mod connections;
 mod files;
 mod framing;
+mod http2;
 mod lifetime;
 mod limits;
 mod routes;

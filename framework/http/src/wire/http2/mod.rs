@@ -3,6 +3,8 @@
 mod fields;
 pub(crate) mod frame;
 mod hpack;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod properties;
 mod reader;
 mod request;
 mod response;

@@ -49,7 +49,7 @@ struct Codes {
 }
 
 /// Appends the text that `code` stands for. `None` is EOS or bad padding.
-pub(super) fn decode(mut code: &[u8], out: &mut Buffer) -> Option<()> {
+pub(crate) fn decode(mut code: &[u8], out: &mut Buffer) -> Option<()> {
     // No code is shorter than five bits, and a step always writes two bytes.
     let start = out.len();
     out.resize(start + code.len() * 8 / 5 + 2, 0);
@@ -135,4 +135,14 @@ const fn steps() -> [Step; 1 << WINDOW] {
         }
     }
     steps
+}
+
+#[cfg(test)]
+pub(crate) fn encode(text: &[u8]) -> Vec<u8> {
+    let bits = text.iter().flat_map(|&byte| {
+        let start = CODES.starts[CODES.symbols.iter().position(|&other| other == byte).unwrap()];
+        (0..LENGTHS[usize::from(byte)]).map(move |at| (start << at >> 31) as u8)
+    });
+    let pack = |bits: &[u8]| (0..8).fold(0, |byte, at| byte << 1 | bits.get(at).unwrap_or(&1));
+    bits.collect::<Vec<_>>().chunks(8).map(pack).collect()
 }

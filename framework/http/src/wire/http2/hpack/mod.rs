@@ -2,7 +2,7 @@
 
 mod decoder;
 mod encoder;
-mod huffman;
+pub(super) mod huffman;
 mod known;
 
 pub(crate) use decoder::Decoder;
