@@ -1,6 +1,6 @@
 //! Handlers give the same answers whichever version brings the request.
 
-use anser_http::{Body, Headers, Request, Response, Result, Router};
+use anser_http::{Body, Request, Response, Result, Router};
 
 use super::peer::*;
 use super::{on_socket, pattern};
@@ -67,7 +67,7 @@ fn trailers_pass_both_ways_around_a_large_body() {
             while let Some(chunk) = body.chunk().await? {
                 out.send(chunk).await;
             }
-            out.set_trailers(body.take_trailers().unwrap_or_else(Headers::new));
+            out.set_trailers(body.take_trailers().unwrap_or_default());
             Ok(())
         })
     };

@@ -23,16 +23,15 @@ impl Connection {
         let block_size_max = wire::block_size_max(self.link.limits());
         let (mut rest, last_before) = (&input[..], self.link.session.ids.last);
         let mut progressed = false;
-        while !self.link.is_congested()
-            && let Some(frame) = self.reader.next(&mut rest, block_size_max)?
-        {
-            progressed = true;
-            match frame {
-                Frame::Headers { stream, block, ends_stream } => {
-                    self.on_headers(stream, &block, ends_stream)?;
-                }
-                other => self.on_other(other, &input, last_before)?,
+        while !rest.is_empty() && !self.link.is_congested() {
+            if let Some((id, block, ends_stream)) = self.reader.usual_headers(&mut rest) {
+                self.on_headers(id, block, ends_stream)?;
+            } else if let Some(frame) = self.reader.next(&mut rest, block_size_max)? {
+                self.on_frame(frame, &input, last_before)?;
+            } else {
+                break;
             }
+            progressed = true;
         }
         if rest.len() < input.len() {
             self.link.conn.consume(input.len() - rest.len());
@@ -50,7 +49,7 @@ impl Connection {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn on_headers(&mut self, id: StreamId, block: &[u8], ends_stream: bool) -> Handled {
         let (session, app) = (&mut *self.link.session, &self.link.core.app);
         if id <= session.ids.last || id.is_multiple_of(2) {
@@ -144,8 +143,11 @@ impl Connection {
     }
 
     #[inline(never)]
-    fn on_other(&mut self, frame: Frame<'_>, input: &Lease, last_before: StreamId) -> Handled {
+    fn on_frame(&mut self, frame: Frame<'_>, input: &Lease, last_before: StreamId) -> Handled {
         match frame {
+            Frame::Headers { stream, block, ends_stream } => {
+                self.on_headers(stream, &block, ends_stream)?;
+            }
             Frame::Data(data) => self.on_data(&data, input)?,
             Frame::Reset(id) => {
                 let found = self.find(id)?;
@@ -180,7 +182,7 @@ impl Connection {
                     }
                 }
             }
-            Frame::Headers { .. } | Frame::Ignored => {}
+            Frame::Ignored => {}
         }
         Ok(())
     }

@@ -2,8 +2,31 @@
 
 use crate::syntax;
 
+/// A field as it lies in a table, or as a literal was decoded.
+#[derive(Clone, Copy)]
+pub(super) struct Decoded<'a> {
+    /// The name, with the value directly behind it.
+    pub(super) text: &'a [u8],
+    pub(super) name_len: u32,
+    pub(super) role: Role,
+}
+
+impl<'a> Decoded<'a> {
+    #[inline]
+    pub(super) fn name(self) -> &'a [u8] {
+        &self.text[..self.name_len as usize]
+    }
+
+    #[inline]
+    pub(super) fn value(self) -> &'a [u8] {
+        &self.text[self.name_len as usize..]
+    }
+}
+
 /// The verdict on a field. The tables keep it, so an indexed field is never judged again.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// Padding in `Decoded` would be copied piecemeal, for each field.
+#[repr(u32)]
 pub(super) enum Role {
     // The pseudo-fields come first, as `is_pseudo` counts on.
     Get,

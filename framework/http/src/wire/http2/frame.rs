@@ -68,7 +68,7 @@ pub(super) fn header(size: usize, kind: u8, flags: u8, stream: StreamId) -> [u8;
 }
 
 /// Starts a DATA frame; `size` bytes must follow.
-#[inline]
+#[inline(always)]
 pub(crate) fn start_data(out: &mut Buffer, stream: StreamId, size: usize, ends_stream: bool) {
     let flags = if ends_stream { flag::END_STREAM } else { 0 };
     out.extend_from_slice(&header(size, kind::DATA, flags, stream));

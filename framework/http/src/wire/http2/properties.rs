@@ -1,7 +1,5 @@
 //! What must hold of frames and HPACK for any input. Seeded tests and the fuzz targets share it.
 
-use anser::Buffer;
-
 use super::{Decoder, ErrorCode, Frame, Reader, read_head};
 use crate::Limits;
 use crate::request::Head;
@@ -46,9 +44,8 @@ pub fn blocks_decode_as_elsewhere<'a>(blocks: impl IntoIterator<Item = &'a [u8]>
 
 fn decode(decoder: &mut Decoder, block: &[u8]) -> Result<Fields, ErrorCode> {
     let mut fields = Vec::new();
-    decoder.decode(block, 1 << 20, &mut Buffer::new(), |_, field, text| {
-        fields.push((text[field.name.range()].to_vec(), text[field.value.range()].to_vec()));
-    })?;
+    decoder
+        .decode(block, 1 << 20, |field| fields.push((field.name().into(), field.value().into())))?;
     Ok(fields)
 }
 
@@ -60,7 +57,12 @@ fn read(mut bytes: &[u8], mut sizes: impl Iterator<Item = usize>) -> Vec<String>
         (piece, bytes) = bytes.split_at(sizes.next().unwrap_or(usize::MAX).min(bytes.len()));
         input.extend_from_slice(piece);
         let mut rest = &input[..];
-        while let Some(next) = reader.next(&mut rest, 200).transpose() {
+        loop {
+            let usual = reader.usual_headers(&mut { rest });
+            let Some(next) = reader.next(&mut rest, 200).transpose() else { break };
+            if let Some((stream, block, ends_stream)) = usual {
+                assert_eq!(next, Ok(Frame::Headers { stream, block: block.into(), ends_stream }));
+            }
             match next {
                 Ok(Frame::Data(data)) => {
                     transcript.extend(data.charge.map(|size| format!("{} {size} ", data.stream)));
@@ -79,6 +81,7 @@ fn read(mut bytes: &[u8], mut sizes: impl Iterator<Item = usize>) -> Vec<String>
 
 #[cfg(test)]
 mod tests {
+    use anser::Buffer;
     use fastrand::Rng;
     use http::StatusCode;
 

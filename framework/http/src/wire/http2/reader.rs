@@ -86,23 +86,25 @@ struct Header {
 type Read<'a> = Result<Option<Frame<'a>>, ErrorCode>;
 
 impl Reader {
-    /// Takes the next frame from `input`, or returns `None` once more input is needed.
+    /// A short cut for most frames: takes a whole block without padding or priority, if one is
+    /// next. Returns its stream and whether that ends.
     #[inline(always)]
-    pub(crate) fn next<'a>(&mut self, input: &mut &'a [u8], block_size_max: usize) -> Read<'a> {
+    pub(crate) fn usual_headers<'a>(
+        &self,
+        input: &mut &'a [u8],
+    ) -> Option<(StreamId, &'a [u8], bool)> {
         const LAYOUT: u8 = flag::END_HEADERS | flag::PADDED | flag::PRIORITY;
-        if self.is_between_frames() {
-            let Some((header, rest)) = Header::split(input) else { return Ok(None) };
-            // Most frames are whole requests, which need no more than this.
-            if header.kind == kind::HEADERS
-                && header.flags & LAYOUT == flag::END_HEADERS
-                && header.size <= PAYLOAD_SIZE_MAX.min(rest.len())
-            {
-                let block;
-                (block, *input) = rest.split_at(header.size);
-                return Ok(Some(header.whole_block(block)));
-            }
+        let (header, rest) = Header::split(input)?;
+        if !self.is_between_frames()
+            || header.kind != kind::HEADERS
+            || header.flags & LAYOUT != flag::END_HEADERS
+            || header.size > PAYLOAD_SIZE_MAX
+        {
+            return None;
         }
-        self.next_of_any_kind(input, block_size_max)
+        let block;
+        (block, *input) = rest.split_at_checked(header.size)?;
+        Some((header.stream, block, header.has(flag::END_STREAM)))
     }
 
     #[inline]
@@ -114,8 +116,8 @@ impl Reader {
         matches!(self, Self::Data { .. } | Self::Padding(_))
     }
 
-    #[inline(never)]
-    fn next_of_any_kind<'a>(&mut self, input: &mut &'a [u8], block_size_max: usize) -> Read<'a> {
+    /// Takes the next frame from `input`, or returns `None` once more input is needed.
+    pub(crate) fn next<'a>(&mut self, input: &mut &'a [u8], block_size_max: usize) -> Read<'a> {
         loop {
             match self {
                 _ if input.is_empty() => return Ok(None),
@@ -193,13 +195,14 @@ impl Reader {
     }
 
     fn add_fragment<'a>(&mut self, header: Header, payload: &'a [u8], size_max: usize) -> Read<'a> {
+        let (stream, ends_stream) = (header.stream, header.has(flag::END_STREAM));
         let (mut open, fragment) = match std::mem::take(self) {
             Self::Continuation(open) => (open, payload),
             _ if header.has(flag::END_HEADERS) => {
-                return Ok(Some(header.whole_block(first_fragment(header, payload)?)));
+                let block = first_fragment(header, payload)?.into();
+                return Ok(Some(Frame::Headers { stream, block, ends_stream }));
             }
             _ => {
-                let (stream, ends_stream) = (header.stream, header.has(flag::END_STREAM));
                 let open = OpenBlock { stream, block: Vec::new(), ends_stream, wire_size: 0 };
                 (Box::new(open), first_fragment(header, payload)?)
             }
@@ -230,12 +233,6 @@ impl Header {
     #[inline]
     fn has(self, flag: u8) -> bool {
         self.flags & flag != 0
-    }
-
-    #[inline]
-    fn whole_block(self, block: &[u8]) -> Frame<'_> {
-        let ends_stream = self.has(flag::END_STREAM);
-        Frame::Headers { stream: self.stream, block: block.into(), ends_stream }
     }
 }
 

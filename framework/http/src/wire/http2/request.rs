@@ -3,7 +3,7 @@
 use anser::Buffer;
 use http::{Method, StatusCode, Version};
 
-use super::fields::Role;
+use super::fields::{Decoded, Role};
 use super::frame::PAYLOAD_SIZE_MAX;
 use super::{Decoder, ErrorCode};
 use crate::request::{Field, Head, Span};
@@ -33,7 +33,7 @@ pub(crate) fn block_size_max(limits: &Limits) -> usize {
 /// Decodes `block` into `head`. The outer error is the connection's.
 ///
 /// Handlers see what HTTP/1.1 would have brought: one `cookie` field, and a `host`.
-#[inline]
+#[inline(never)]
 pub(crate) fn read_head(
     decoder: &mut Decoder,
     block: &[u8],
@@ -44,20 +44,35 @@ pub(crate) fn read_head(
     text.extend_from_slice(b"host");
     head.fields.clear();
     let (mut seen, mut rare) = (Seen::default(), Rare::default());
-    let size = decoder.decode(block, block_size_max(limits), &mut text, |role, field, text| {
-        seen.note(role);
-        match role {
-            Role::Get => head.method = Method::GET,
-            Role::Scheme | Role::Malformed => {}
-            Role::Path => head.target = field.value,
-            Role::Authority => {
-                head.authority = field.value;
-                head.fields.push(Field { name: Span::between(0, 4), ..field });
+    let size = decoder.decode(
+        block,
+        block_size_max(limits),
+        #[inline(always)]
+        |field| match field.role {
+            Role::Get => {
+                seen.note(Role::Get);
+                head.method = Method::GET;
             }
-            Role::Ordinary => head.fields.push(field),
-            _ => rare.add(role, field, text, seen, head),
-        }
-    })?;
+            Role::Scheme => seen.note(Role::Scheme),
+            Role::Path => {
+                seen.note(Role::Path);
+                head.target = keep(field, &mut text).value;
+            }
+            Role::Authority => {
+                seen.note(Role::Authority);
+                head.authority = keep(field, &mut text).value;
+                head.fields.push(Field { name: Span::between(0, 4), value: head.authority });
+            }
+            Role::Ordinary => {
+                seen.note(Role::Ordinary);
+                head.fields.push(keep(field, &mut text));
+            }
+            role => {
+                seen.note(role);
+                rare.add(Decoded { role, ..field }, seen, &mut text, head);
+            }
+        },
+    )?;
     if !rare.cookies.is_empty() {
         rare.join_cookies(&mut text, head);
     }
@@ -75,23 +90,29 @@ pub(crate) fn read_trailers(
     limits: &Limits,
 ) -> Result<Result<Headers, Refusal>, ErrorCode> {
     let (mut trailers, mut count, mut is_malformed) = (Headers::new(), 0, false);
-    let add = |role: Role, field: Field, text: &[u8]| {
-        is_malformed |= role.is_pseudo() || role == Role::Malformed;
-        trailers.append_bytes(&text[field.name.range()], &text[field.value.range()]);
+    let size = decoder.decode(block, block_size_max(limits), |field| {
+        is_malformed |= field.role.is_pseudo() || field.role == Role::Malformed;
+        trailers.append_bytes(field.name(), field.value());
         count += 1;
-    };
-    let size = decoder.decode(block, block_size_max(limits), &mut Buffer::new(), add)?;
+    })?;
     let checked =
         if is_malformed { Err(Refusal::Malformed) } else { check_size(size, count, limits) };
     Ok(checked.map(|()| trailers))
+}
+
+/// Copies a field into a head's text.
+#[inline(always)]
+fn keep(field: Decoded<'_>, text: &mut Buffer) -> Field {
+    let (start, middle) = (text.len(), text.len() + field.name_len as usize);
+    text.extend_from_slice(field.text);
+    Field { name: Span::between(start, middle), value: Span::between(middle, text.len()) }
 }
 
 /// The roles that have come so far, a bit for each.
 #[derive(Clone, Copy, Default)]
 struct Seen {
     roles: u32,
-    /// Those of them that may come no more.
-    barred: u32,
+    /// Those of them after which came one that must not.
     violations: u32,
 }
 
@@ -99,16 +120,16 @@ impl Seen {
     const METHOD: u32 = bit(Role::Get) | bit(Role::OtherMethod);
     const PSEUDO: u32 = bit(Role::Ordinary) - 1;
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, role: Role) {
-        self.violations |= self.barred & bit(role);
-        self.roles |= bit(role);
-        self.barred |= match role {
-            Role::Get | Role::OtherMethod => Self::METHOD,
-            Role::Scheme | Role::Path | Role::Authority => bit(role),
-            Role::Host => Self::PSEUDO | bit(role),
-            _ => Self::PSEUDO,
+        let barring = match role {
+            Role::Get | Role::OtherMethod => Self::METHOD | !Self::PSEUDO,
+            Role::Scheme | Role::Path | Role::Authority => bit(role) | !Self::PSEUDO,
+            Role::Host => bit(role),
+            _ => 0,
         };
+        self.violations |= self.roles & barring;
+        self.roles |= bit(role);
     }
 
     #[inline]
@@ -133,11 +154,12 @@ struct Rare {
 
 impl Rare {
     #[inline(never)]
-    fn add(&mut self, role: Role, field: Field, text: &[u8], seen: Seen, head: &mut Head) {
-        let value = &text[field.value.range()];
-        match role {
+    fn add(&mut self, field: Decoded<'_>, seen: Seen, text: &mut Buffer, head: &mut Head) {
+        let value = field.value();
+        match field.role {
             Role::OtherMethod => {
-                return head.method = Method::from_bytes(value).unwrap_or_default();
+                head.method = Method::from_bytes(value).unwrap_or_default();
+                return;
             }
             Role::Cookie => {
                 self.cookies.extend_from_slice(b"; ");
@@ -147,21 +169,25 @@ impl Rare {
                 self.is_malformed |= !value.eq_ignore_ascii_case(&text[head.authority.range()]);
                 return;
             }
-            Role::Host => head.authority = field.value,
             Role::ContentLength => {
                 let length = syntax::decimal(value);
                 let earlier = std::mem::replace(&mut self.terms.length, length);
                 self.is_malformed |= length.is_none() || earlier.is_some() && earlier != length;
             }
-            _ => {
+            Role::Expect => {
                 for expectation in syntax::list(value) {
                     let known = expectation.eq_ignore_ascii_case(b"100-continue");
                     self.terms.expects_continue |= known;
                     self.expects_other |= !known;
                 }
             }
+            _ => {}
         }
-        head.fields.push(field);
+        let kept = keep(field, text);
+        head.fields.push(kept);
+        if field.role == Role::Host {
+            head.authority = kept.value;
+        }
     }
 
     fn join_cookies(&self, text: &mut Buffer, head: &mut Head) {

@@ -9,7 +9,7 @@ use super::{Encoder, StreamId};
 use crate::wire::date::Date;
 use crate::{Headers, Response};
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write_head(
     out: &mut Buffer,
     encoder: &mut Encoder,
@@ -18,17 +18,23 @@ pub(crate) fn write_head(
     date: &Date,
     ends_stream: bool,
 ) {
-    write_block(out, stream, ends_stream, |out| {
-        encoder.start(out);
-        Encoder::status(out, response.status);
-        if !response.headers.notes().has_date {
-            encoder.date(out, date);
-        }
-        write_fields(out, encoder, &response.headers);
-        if let Some(length) = response.body.length().filter(|_| response.may_have_content()) {
-            Encoder::content_length(out, length);
-        }
-    });
+    write_block(
+        out,
+        stream,
+        ends_stream,
+        #[inline(always)]
+        |out| {
+            encoder.start(out);
+            Encoder::status(out, response.status);
+            if !response.headers.notes().has_date {
+                encoder.date(out, date);
+            }
+            write_fields(out, encoder, &response.headers);
+            if let Some(length) = response.body.length().filter(|_| response.may_have_content()) {
+                Encoder::content_length(out, length);
+            }
+        },
+    );
 }
 
 pub(crate) fn write_continue(out: &mut Buffer, encoder: &mut Encoder, stream: StreamId) {
@@ -57,10 +63,17 @@ fn write_fields(out: &mut Buffer, encoder: &mut Encoder, headers: &Headers) {
         encoder.content_type(out, content_type);
     }
     if !lines.is_empty() {
-        for (name, value) in headers.iter().skip(content_type.iter().len()) {
-            if !is_about_connection(name.as_bytes()) {
-                encoder.field(out, name.as_bytes(), value);
-            }
-        }
+        write_lines(out, encoder, headers.iter().skip(content_type.iter().len()));
+    }
+}
+
+#[inline(never)]
+fn write_lines<'a>(
+    out: &mut Buffer,
+    encoder: &mut Encoder,
+    fields: impl Iterator<Item = (&'a str, &'a [u8])>,
+) {
+    for (name, value) in fields.filter(|field| !is_about_connection(field.0.as_bytes())) {
+        encoder.field(out, name.as_bytes(), value);
     }
 }

@@ -8,9 +8,10 @@ use super::{
     FIELD_OVERHEAD, FIRST_DYNAMIC, INDEXED, LITERAL_TO_INDEX, SIZE_UPDATE, TABLE_SIZE_MAX, huffman,
     known,
 };
-use crate::request::{Field, Span};
 use crate::wire::http2::ErrorCode;
-use crate::wire::http2::fields::Role;
+use crate::wire::http2::fields::{Decoded, Role};
+
+const FAULT: ErrorCode = ErrorCode::Compression;
 
 /// Holds no more memory than the client has put in its table.
 pub(crate) struct Decoder {
@@ -40,76 +41,81 @@ impl Decoder {
         }
     }
 
-    /// Appends each field's name and value to `out`, and tells `visit` where they lie.
+    /// Shows each field of `block` to `visit`, and returns the size of the list.
     ///
-    /// Returns the size of the list. It gives up past `size_max`, which bounds its work.
+    /// It gives up past `size_max`, which bounds its work.
     #[inline(always)]
     pub(in crate::wire::http2) fn decode(
         &mut self,
         mut block: &[u8],
         size_max: usize,
-        out: &mut Buffer,
-        mut visit: impl FnMut(Role, Field, &[u8]),
+        mut visit: impl FnMut(Decoded<'_>),
     ) -> Result<usize, ErrorCode> {
-        let mut size = 0;
-        while let Some(&first) = block.first() {
-            let start = out.len();
-            let (role, name_len) = match first {
-                INDEXED.. => integer(&mut block, 7).and_then(|index| self.copy(index, out)),
+        let (mut size, mut scratch) = (0, Buffer::new());
+        while let [first, rest @ ..] = block {
+            let field;
+            (field, block) = match *first {
+                // An index that fits in one byte.
+                INDEXED..=0xfe => (self.get(usize::from(first - INDEXED)).ok_or(FAULT)?, rest),
                 SIZE_UPDATE..LITERAL_TO_INDEX if size == 0 => {
-                    self.resize(&mut block).ok_or(ErrorCode::Compression)?;
+                    block = self.resize(block).ok_or(FAULT)?;
                     continue;
                 }
-                SIZE_UPDATE..LITERAL_TO_INDEX => None,
-                _ => self.literal(&mut block, out),
-            }
-            .ok_or(ErrorCode::Compression)?;
-            size += out.len() - start + FIELD_OVERHEAD;
+                _ => self.longer_field(block, &mut scratch).ok_or(FAULT)?,
+            };
+            size += field.text.len() + FIELD_OVERHEAD;
             if size > size_max {
                 return Err(ErrorCode::EnhanceYourCalm);
             }
-            let name = Span::between(start, start + name_len);
-            visit(role, Field { name, value: Span::between(start + name_len, out.len()) }, out);
+            visit(field);
         }
         Ok(size)
     }
 
-    /// Appends the field at `index`, and returns its role and the length of its name.
     #[inline(always)]
-    fn copy(&self, index: usize, out: &mut Buffer) -> Option<(Role, usize)> {
+    fn get(&self, index: usize) -> Option<Decoded<'_>> {
         if let Some(known) = known::FIELDS.get(index.wrapping_sub(1)) {
-            let end = out.len() + usize::from(known.len);
-            out.extend_from_slice(&known.text);
-            out.truncate(end);
-            return Some((known.role, known.name_len.into()));
+            return Some(*known);
         }
         let entry = self.entries.get(index.wrapping_sub(FIRST_DYNAMIC))?;
         let start = usize::from(entry.start);
-        out.extend_from_slice(&self.text[start..start + usize::from(entry.len)]);
-        Some((entry.role, entry.name_len.into()))
+        let text = self.text.get(start..start + usize::from(entry.len))?;
+        Some(Decoded { text, name_len: entry.name_len.into(), role: entry.role })
     }
 
+    /// The field at the start of `block`, and what follows it. A literal goes into `scratch`.
     #[inline(never)]
-    fn literal(&mut self, block: &mut &[u8], out: &mut Buffer) -> Option<(Role, usize)> {
-        let (start, is_indexed) = (out.len(), *block.first()? >= LITERAL_TO_INDEX);
-        match integer(block, if is_indexed { 6 } else { 4 })? {
-            0 => string(block, out)?,
-            index => {
-                let (_, name_len) = self.copy(index, out)?;
-                out.truncate(start + name_len);
-            }
+    fn longer_field<'a, 'b>(
+        &'a mut self,
+        mut block: &'b [u8],
+        scratch: &'a mut Buffer,
+    ) -> Option<(Decoded<'a>, &'b [u8])> {
+        let (is_indexed, index) = match *block.first()? {
+            INDEXED.. => return Some((self.get(integer(&mut block, 7)?)?, block)),
+            LITERAL_TO_INDEX.. => (true, integer(&mut block, 6)?),
+            SIZE_UPDATE.. => return None,
+            _ => (false, integer(&mut block, 4)?),
+        };
+        if scratch.capacity() == 0 {
+            *scratch = Buffer::with_capacity(512);
         }
-        let name_len = out.len() - start;
-        string(block, out)?;
-        let (name, value) = out[start..].split_at(name_len);
-        let role = Role::of(name, value);
+        scratch.clear();
+        match index {
+            0 => string(&mut block, scratch)?,
+            _ => scratch.extend_from_slice(self.get(index)?.name()),
+        }
+        let name_len = scratch.len();
+        string(&mut block, scratch)?;
+        let (name, value) = scratch.split_at(name_len);
+        let field =
+            Decoded { text: scratch, name_len: name_len as u32, role: Role::of(name, value) };
         if is_indexed {
-            self.insert(&out[start..], name_len, role);
+            self.insert(field);
         }
-        Some((role, name_len))
+        Some((field, block))
     }
 
-    fn insert(&mut self, text: &[u8], name_len: usize, role: Role) {
+    fn insert(&mut self, Decoded { text, name_len, role }: Decoded<'_>) {
         let size = text.len() + FIELD_OVERHEAD;
         let Some(room) = usize::from(self.capacity).checked_sub(size) else {
             return self.evict_down_to(0);
@@ -133,11 +139,11 @@ impl Decoder {
     }
 
     #[cold]
-    fn resize(&mut self, block: &mut &[u8]) -> Option<()> {
-        let capacity = integer(block, 5).filter(|&capacity| capacity <= TABLE_SIZE_MAX)?;
+    fn resize<'b>(&mut self, mut block: &'b [u8]) -> Option<&'b [u8]> {
+        let capacity = integer(&mut block, 5).filter(|&capacity| capacity <= TABLE_SIZE_MAX)?;
         self.capacity = capacity as u16;
         self.evict_down_to(capacity);
-        Some(())
+        Some(block)
     }
 
     fn evict_down_to(&mut self, size: usize) {

@@ -63,7 +63,7 @@ impl Encoder {
     }
 
     /// Each block must start with this.
-    #[inline]
+    #[inline(always)]
     pub(in crate::wire::http2) fn start(&mut self, out: &mut Buffer) {
         if self.owes_update {
             self.owes_update = false;
@@ -71,7 +71,7 @@ impl Encoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::wire::http2) fn status(out: &mut Buffer, status: StatusCode) {
         const FIRST: u8 = 8;
         let listed = [200, 204, 206, 304, 400, 404, 500];
@@ -81,7 +81,7 @@ impl Encoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::wire::http2) fn content_length(out: &mut Buffer, length: u64) {
         // Index 28 for the name, and then the count of digits.
         let [a, b] = [LITERAL | 15, 28 - 15];
@@ -97,7 +97,7 @@ impl Encoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::wire::http2) fn date(&mut self, out: &mut Buffer, date: &Date) {
         match &self.date {
             Some((known, mark)) if known == date && self.table.refer(out, *mark) => {}
@@ -105,18 +105,22 @@ impl Encoder {
         }
     }
 
-    #[inline]
+    /// The connection's first static content type is known again by its address.
+    #[inline(always)]
     pub(in crate::wire::http2) fn content_type(&mut self, out: &mut Buffer, value: &'static str) {
         match self.content_type {
-            Some((first, _)) if !std::ptr::eq(first, value) => {
-                self.field(out, b"content-type", value.as_bytes());
-            }
-            Some((_, mark)) if self.table.refer(out, mark) => {}
-            _ => {
-                let mark = self.table.insert(out, b"content-type", value.as_bytes());
-                self.content_type = mark.map(|mark| (value, mark));
-            }
+            Some((first, mark)) if std::ptr::eq(first, value) && self.table.refer(out, mark) => {}
+            _ => self.other_content_type(out, value),
         }
+    }
+
+    #[inline(never)]
+    fn other_content_type(&mut self, out: &mut Buffer, value: &'static str) {
+        if self.content_type.is_some_and(|(first, _)| !std::ptr::eq(first, value)) {
+            return self.field(out, b"content-type", value.as_bytes());
+        }
+        let mark = self.table.insert(out, b"content-type", value.as_bytes());
+        self.content_type = mark.map(|mark| (value, mark));
     }
 
     /// Writes any other field.
@@ -144,7 +148,7 @@ impl Encoder {
 
 impl Table {
     /// Writes the index of the entry that was inserted at `mark`, unless it has been evicted.
-    #[inline]
+    #[inline(always)]
     fn refer(&self, out: &mut Buffer, mark: Mark) -> bool {
         let is_there = self.inserted.size - mark.size <= self.capacity.into();
         if is_there {
@@ -202,11 +206,18 @@ fn literal(out: &mut Buffer, kind: u8, name: &[u8], value: &[u8]) {
 }
 
 /// Writes an integer that starts in the low `bits` of a byte, below `high` (section 5.1).
-#[inline]
+#[inline(always)]
 fn integer(out: &mut Buffer, high: u8, bits: u32, value: usize) {
     let full = (1 << bits) - 1;
-    let Some(mut rest) = value.checked_sub(full) else { return out.push(high | value as u8) };
-    out.push(high | full as u8);
+    match value.checked_sub(full) {
+        None => out.push(high | value as u8),
+        Some(rest) => long_integer(out, high | full as u8, rest),
+    }
+}
+
+#[cold]
+fn long_integer(out: &mut Buffer, first: u8, mut rest: usize) {
+    out.push(first);
     while rest >= 0x80 {
         out.push(0x80 | rest as u8);
         rest >>= 7;
