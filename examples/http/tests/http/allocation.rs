@@ -8,7 +8,7 @@ use anser_http::Router;
 use crate::client::{Site, chunked, get, post};
 
 thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    pub static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
 struct Counting;

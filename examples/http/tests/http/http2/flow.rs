@@ -37,7 +37,8 @@ fn early_answer_resets_without_error_and_late_data_is_refunded() {
 fn update_of_the_connections_window_alone_finishes_every_stream() {
     on_socket(&Site::example(), async |mut peer| {
         let ids = [(); 8].map(|()| peer.get("/bytes/17000"));
-        let received = |peer: &Peer| ids.map(|id| peer.streams[&id].reply.body.len()).iter().sum::<usize>();
+        let received =
+            |peer: &Peer| ids.map(|id| peer.streams[&id].reply.body.len()).iter().sum::<usize>();
         for (increment, total) in [(1, 65_536), (99, 65_635), (100_000, 136_000)] {
             peer.widen(0, increment);
             peer.settle().await?;
@@ -125,5 +126,24 @@ fn data_beyond_a_streams_window_resets_it() {
         (0..4).for_each(|_| peer.send_data(id, &[0; 16_384], 0));
         assert_eq!(peer.reset(id).await?, FLOW_CONTROL_ERROR);
         peer.assert_still_served().await
+    });
+}
+
+#[test]
+fn uploads_that_lie_unread_get_few_wide_windows_between_them() {
+    on_socket(&Site::example(), async |mut peer| {
+        // The echo can never leave, so each handler reads one piece and then no more.
+        peer.set(INITIAL_WINDOW_SIZE, 0);
+        let mut wide_count = 0;
+        for _ in 0..10 {
+            let id = peer.open("POST", "/echo", &[("content-length", "200000")], 0);
+            peer.settle().await?;
+            if peer.streams[&id].credit > 200_000 {
+                wide_count += 1;
+                peer.upload(id, &pattern(200_000)).await?;
+            }
+        }
+        assert_eq!(wide_count, 4);
+        Ok(())
     });
 }

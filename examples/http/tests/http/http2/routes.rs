@@ -132,3 +132,36 @@ fn table_size_of_zero_is_confirmed_at_the_start_of_the_next_block() {
         peer.assert_still_served().await
     });
 }
+
+#[test]
+fn requests_that_are_answered_at_once_allocate_nothing() {
+    let count = |_: &mut Request| Response::json(&crate::allocation::ALLOCATIONS.get());
+    on_socket(&Site::of(http_server::router().get("/count", count)), async |mut peer| {
+        let mut counts = Vec::new();
+        for _ in 0..8 {
+            for path in ["/", "/json", "/users/7", "/status/204"] {
+                peer.get(path);
+            }
+            let upload = peer.post("/");
+            peer.send_data(upload, b"hi", END_STREAM);
+            let id = peer.get("/count");
+            counts.push(peer.reply(id).await?.ok().to_owned());
+        }
+        // Pools fill as the timing varies, so look for one steady round.
+        assert!(counts.windows(2).any(|pair| pair[0] == pair[1]), "{counts:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn file_arrives_whole() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::write(root.path().join("data"), pattern(300_000)).unwrap();
+    let site = Site::of(anser_http::Files::open(root.path()).unwrap().into_router());
+    on_socket(&site, async |mut peer| {
+        peer.open_all_windows();
+        let id = peer.get("/data");
+        assert!(peer.reply(id).await?.body == pattern(300_000));
+        Ok(())
+    });
+}

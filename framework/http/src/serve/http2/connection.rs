@@ -177,8 +177,8 @@ impl Connection {
     }
 
     pub(super) fn remove(&mut self, index: usize) -> Pooled<Stream> {
-        let mut stream = self.streams.remove(index).expect("the stream is open");
-        stream.end_upload(&mut self.link);
+        let stream = self.streams.remove(index).expect("the stream is open");
+        self.link.wide_count -= usize::from(stream.is_wide);
         stream
     }
 
@@ -190,7 +190,7 @@ impl Connection {
 
     fn note_half_close(&mut self) {
         self.is_half_closed = true;
-        self.streams.iter_mut().for_each(|stream| stream.note_half_close(&mut self.link));
+        self.streams.iter_mut().for_each(|stream| stream.note_half_close());
     }
 
     /// The earliest moment by which the client must have done something.
@@ -216,7 +216,7 @@ impl Connection {
             self.link.leave(ErrorCode::NoError);
         }
         for index in (0..self.streams.len()).rev() {
-            if !self.streams[index].survives_timeouts(&mut self.link) {
+            if !self.streams[index].survives_timeouts(&self.link) {
                 self.reset(index, ErrorCode::Cancel);
             }
         }

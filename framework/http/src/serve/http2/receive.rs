@@ -138,7 +138,7 @@ impl Connection {
         let Some(index) = found else {
             return session.ids.fault_on_closed(id).map_or(Ok(()), Err);
         };
-        let taken = self.streams[index].take_trailers(trailers, ends_stream, &mut self.link);
+        let taken = self.streams[index].take_trailers(trailers, ends_stream, &self.link);
         taken.or_else(|code| self.reject(id, code))
     }
 

@@ -25,6 +25,8 @@ pub(super) struct Stream {
     reply: Reply,
     /// The request's body, while more of it is to come.
     upload: Option<Upload>,
+    /// It was given a wide window. That counts until it closes, as the bytes may lie unread.
+    pub(super) is_wide: bool,
     /// Why the request's body did not arrive.
     failure: Option<Error>,
     /// The client has yet to end the stream, though we may have stopped listening.
@@ -102,6 +104,7 @@ impl Stream {
             reply,
             is_open_for_client: upload.is_some(),
             upload,
+            is_wide: false,
             failure: None,
             head_only,
             is_call: false,
@@ -139,13 +142,13 @@ impl Stream {
         &mut self,
         trailers: Result<Headers, Refusal>,
         ends_stream: bool,
-        link: &mut Link,
+        link: &Link,
     ) -> Result<(), ErrorCode> {
         self.hear(ends_stream)?;
         match (trailers, &self.upload) {
             (Err(Refusal::Malformed), _) => return Err(ErrorCode::Protocol),
             _ if !ends_stream => return Err(ErrorCode::Protocol),
-            (Err(Refusal::Answer(error)), _) => self.fail_upload(error, link),
+            (Err(Refusal::Answer(error)), _) => self.fail_upload(error),
             (Ok(trailers), Some(upload)) => {
                 upload.check_end()?;
                 upload.pipe.set_trailers(trailers);
@@ -163,27 +166,23 @@ impl Stream {
     }
 
     /// Handlers start in the order in which their requests were completed.
-    fn finish_upload(&mut self, link: &mut Link) {
-        if let Some(upload) = self.end_upload(link) {
+    fn finish_upload(&mut self, link: &Link) {
+        if let Some(upload) = self.upload.take() {
             upload.pipe.finish(Ok(()));
         }
         self.ask(link);
     }
 
-    fn fail_upload(&mut self, error: Error, link: &mut Link) {
-        if let Some(upload) = self.end_upload(link) {
+    fn fail_upload(&mut self, error: Error) {
+        if let Some(upload) = self.upload.take() {
             upload.pipe.finish(Err(error.outline()));
             self.failure = Some(error);
         }
     }
 
-    pub(super) fn end_upload(&mut self, link: &mut Link) -> Option<Upload> {
-        self.upload.take().inspect(|upload| link.wide_count -= usize::from(upload.is_wide))
-    }
-
     pub(super) fn ask_for_body(&mut self, link: &mut Link, cx: &Context<'_>) {
         if let Some(upload) = &mut self.upload {
-            upload.ask_for_more(self.id, link, cx);
+            upload.ask_for_more(self.id, &mut self.is_wide, link, cx);
         }
     }
 
@@ -208,7 +207,10 @@ impl Stream {
                     let response = mem::take(response);
                     self.start_response(response, link);
                 }
-                Reply::Sending(_, _) if link.is_backlogged() => return Step::Waiting,
+                Reply::Sending(_, _) if link.is_backlogged() => {
+                    self.blocked_since = Instant::NEVER;
+                    return Step::Waiting;
+                }
                 Reply::Sending(piece, body) if piece.is_empty() => {
                     // Most pieces are at hand, and need no task.
                     let cx = &mut Context::from_waker(Waker::noop());
@@ -310,18 +312,16 @@ impl Stream {
     }
 
     /// Gives up a request's body that is overdue, and says whether the response may go on.
-    pub(super) fn survives_timeouts(&mut self, link: &mut Link) -> bool {
+    pub(super) fn survives_timeouts(&mut self, link: &Link) -> bool {
         if self.upload_due(link) <= link.now {
-            self.fail_upload(Error::from_status(StatusCode::REQUEST_TIMEOUT), link);
+            self.fail_upload(Error::from_status(StatusCode::REQUEST_TIMEOUT));
         }
         self.window_due(link) > link.now
     }
 
-    pub(super) fn note_half_close(&mut self, link: &mut Link) {
+    pub(super) fn note_half_close(&mut self) {
         self.departure.announce();
-        if self.upload.is_some() {
-            self.fail_upload(cut_short(), link);
-        }
+        self.fail_upload(cut_short());
     }
 
     /// Drops the handler or the body, after a last poll in which to see that the client has gone.

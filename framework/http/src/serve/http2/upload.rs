@@ -25,7 +25,6 @@ pub(super) struct Upload {
     remaining: Option<u64>,
     /// How many bytes the client may still send.
     window: u32,
-    pub(super) is_wide: bool,
     /// No byte has gone into the pipe.
     pub(super) is_untouched: bool,
     /// The client holds the body back until it hears 100 Continue.
@@ -41,7 +40,6 @@ impl Upload {
             pipe,
             remaining: terms.length,
             window: WINDOW_DEFAULT,
-            is_wide: false,
             is_untouched: true,
             uninvited: terms.expects_continue,
             awaited_since: Instant::NEVER,
@@ -83,18 +81,27 @@ impl Upload {
     }
 
     /// Opens the window if the reader has caught up, or else has `cx` woken when it has.
-    pub(super) fn ask_for_more(&mut self, id: StreamId, link: &mut Link, cx: &Context<'_>) {
+    pub(super) fn ask_for_more(
+        &mut self,
+        id: StreamId,
+        is_wide: &mut bool,
+        link: &mut Link,
+        cx: &Context<'_>,
+    ) {
         if self.pipe.poll_wanted(cx).is_pending() || self.pipe.poll_room(cx).is_pending() {
             self.awaited_since = Instant::NEVER;
             return;
         }
         self.invite(id, link);
         self.awaited_since = self.awaited_since.min(link.now);
-        let fits = self.remaining.is_some_and(|remaining| remaining < self.window.into());
-        if !self.is_wide && !fits && link.wide_count < WIDE_COUNT_MAX {
-            (self.is_wide, link.wide_count) = (true, link.wide_count + 1);
+        let is_large = match self.remaining {
+            Some(remaining) => remaining > self.window.into(),
+            None => self.window <= WINDOW_DEFAULT / 2,
+        };
+        if is_large && !*is_wide && link.wide_count < WIDE_COUNT_MAX {
+            (*is_wide, link.wide_count) = (true, link.wide_count + 1);
         }
-        let full = if self.is_wide { WIDE_WINDOW } else { WINDOW_DEFAULT };
+        let full = if *is_wide { WIDE_WINDOW } else { WINDOW_DEFAULT };
         if self.window <= full / 2 {
             frame::write_window_update(&mut link.out, id, full - self.window);
             self.window = full;
