@@ -36,7 +36,8 @@ pub(super) struct Stream {
     is_call: bool,
     /// Since when a window has held the response up.
     blocked_since: Instant,
-    departure: Departure,
+    /// Held only while a handler or a body runs, so that the next request can reuse it.
+    departure: Option<Departure>,
 }
 
 /// ```text
@@ -74,8 +75,8 @@ impl Stream {
         upload: Upload,
         link: &Link,
     ) -> Pooled<Self> {
-        let (departure, head_only) = (request.departure.clone(), request.method() == Method::HEAD);
-        Self::new(id, Reply::Unasked(request), departure, head_only, Some(upload), link)
+        let head_only = request.method() == Method::HEAD;
+        Self::new(id, Reply::Unasked(request), head_only, Some(upload), link)
     }
 
     #[inline(never)]
@@ -86,14 +87,14 @@ impl Stream {
         upload: Option<Upload>,
         link: &Link,
     ) -> Pooled<Self> {
-        let departure = dispatched.departure();
-        Self::new(id, Reply::of(dispatched, link), departure, head_only, upload, link)
+        let mut stream = Self::new(id, Reply::Sent, head_only, upload, link);
+        stream.follow_handler(dispatched, link);
+        stream
     }
 
     fn new(
         id: StreamId,
         reply: Reply,
-        departure: Departure,
         head_only: bool,
         upload: Option<Upload>,
         link: &Link,
@@ -109,7 +110,7 @@ impl Stream {
             head_only,
             is_call: false,
             blocked_since: Instant::NEVER,
-            departure,
+            departure: None,
         })
     }
 
@@ -187,9 +188,22 @@ impl Stream {
     }
 
     fn ask(&mut self, link: &Link) {
-        self.reply = match mem::replace(&mut self.reply, Reply::Sent) {
-            Reply::Unasked(request) => Reply::of(link.core.app.dispatch(request), link),
-            asked => asked,
+        match mem::replace(&mut self.reply, Reply::Sent) {
+            Reply::Unasked(request) => self.follow_handler(link.core.app.dispatch(request), link),
+            asked => self.reply = asked,
+        }
+    }
+
+    fn follow_handler(&mut self, dispatched: Dispatched, link: &Link) {
+        (self.reply, self.departure) = match dispatched {
+            Dispatched::Ready(request, response) => {
+                let departure = response.body.is_streamed().then(|| request.departure.clone());
+                link.core.app.recycle(request);
+                (Reply::Answered(response), departure)
+            }
+            Dispatched::Waiting(answer, departure) => {
+                (Reply::Handling(Job::start(answer)), Some(departure))
+            }
         };
     }
 
@@ -201,7 +215,7 @@ impl Stream {
                 Reply::Handling(job) => {
                     let Poll::Ready(answer) = job.poll(cx) else { return Step::Waiting };
                     let Some((request, response)) = answer else { return Step::Failed };
-                    self.reply = Reply::of(Dispatched::Ready(request, response), link);
+                    self.follow_handler(Dispatched::Ready(request, response), link);
                 }
                 Reply::Answered(response) => {
                     let response = mem::take(response);
@@ -218,7 +232,7 @@ impl Stream {
                     let body = mem::take(body);
                     match polled {
                         Ok(Poll::Pending) => self.reply = Reply::Fetching(Job::start(fetch(body))),
-                        Ok(Poll::Ready(Ok(next))) => self.follow(next, body, link),
+                        Ok(Poll::Ready(Ok(next))) => self.follow_body(next, body, link),
                         Ok(Poll::Ready(Err(error))) => return failed(&error),
                         Err(_) => return Step::Failed,
                     }
@@ -240,7 +254,7 @@ impl Stream {
                 }
                 Reply::Fetching(job) => match job.poll(cx) {
                     Poll::Pending => return Step::Waiting,
-                    Poll::Ready(Some((Ok(next), body))) => self.follow(next, body, link),
+                    Poll::Ready(Some((Ok(next), body))) => self.follow_body(next, body, link),
                     Poll::Ready(Some((Err(error), _))) => return failed(&error),
                     Poll::Ready(None) => return Step::Failed,
                 },
@@ -270,7 +284,7 @@ impl Stream {
     }
 
     /// Goes on with what a streamed body has yielded.
-    fn follow(&mut self, next: Option<Chunk>, mut body: Body, link: &mut Link) {
+    fn follow_body(&mut self, next: Option<Chunk>, mut body: Body, link: &mut Link) {
         self.reply = match next {
             Some(piece) => Reply::Sending(piece, body),
             None => {
@@ -320,29 +334,17 @@ impl Stream {
     }
 
     pub(super) fn note_half_close(&mut self) {
-        self.departure.announce();
+        self.departure.iter().for_each(Departure::announce);
         self.fail_upload(cut_short());
     }
 
     /// Drops the handler or the body, after a last poll in which to see that the client has gone.
     pub(super) fn cancel(&mut self) {
-        self.departure.announce();
+        self.departure.iter().for_each(Departure::announce);
         match mem::replace(&mut self.reply, Reply::Sent) {
             Reply::Handling(job) => job.abort_soon(),
             Reply::Fetching(job) => job.abort_soon(),
             _ => {}
-        }
-    }
-}
-
-impl Reply {
-    fn of(dispatched: Dispatched, link: &Link) -> Self {
-        match dispatched {
-            Dispatched::Ready(request, response) => {
-                link.core.app.recycle(request);
-                Self::Answered(response)
-            }
-            Dispatched::Waiting(answer, _) => Self::Handling(Job::start(answer)),
         }
     }
 }
