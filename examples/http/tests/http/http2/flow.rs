@@ -23,11 +23,12 @@ fn body_in_the_same_write_as_the_preface_is_served() {
 fn early_answer_resets_without_error_and_late_data_is_refunded() {
     on_socket(&Site::example(), async |mut peer| {
         // More in all than the connection's window of 16 MiB.
-        for _ in 0..300 {
-            let id = peer.post("/status/401");
-            assert_eq!(peer.reply(id).await?.status, 401);
-            assert_eq!(peer.reset(id).await?, NO_ERROR);
-            peer.upload(id, &[0; 60_000]).await?;
+        for _ in 0..3 {
+            for id in [(); 100].map(|()| peer.post("/status/401")) {
+                assert_eq!(peer.reply(id).await?.status, 401);
+                assert_eq!(peer.reset(id).await?, NO_ERROR);
+                peer.upload(id, &[0; 60_000]).await?;
+            }
         }
         peer.assert_still_served().await
     });

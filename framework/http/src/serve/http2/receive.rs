@@ -150,12 +150,13 @@ impl Connection {
             }
             Frame::Data(data) => self.on_data(&data, input)?,
             Frame::Reset(id) => {
-                let found = self.find(id)?;
-                if let Some(index) = found {
+                // Some clients reset each stream that they have read to its end, at no cost to us.
+                let mut is_wasted = id > last_before;
+                if let Some(index) = self.find(id)? {
+                    is_wasted |= !self.streams[index].is_lingering();
                     self.remove(index).cancel();
                 }
-                // Some clients reset each stream that they have read to its end, at no cost to us.
-                if found.is_some() || id > last_before {
+                if is_wasted {
                     self.link.session.resets.spend(self.link.now)?;
                 }
             }

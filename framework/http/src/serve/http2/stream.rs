@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use anser::time::Instant;
 use anser::{Lease, Pooled};
@@ -17,6 +18,10 @@ use crate::request::{Departure, Span};
 use crate::routing::Dispatched;
 use crate::wire::http2::{self as wire, Data, ErrorCode, Refusal, StreamId};
 use crate::{Body, Chunk, Error, Headers, IntoResponse, Request, Response, Result};
+
+/// How long an early response is on its own before the reset that stops its upload. curl 7.88
+/// drops a response that it reads together with one.
+const LINGER_TIME: Duration = Duration::from_millis(100);
 
 pub(super) struct Stream {
     pub(super) id: StreamId,
@@ -41,7 +46,7 @@ pub(super) struct Stream {
 }
 
 /// ```text
-/// Unasked ─▶ Handling ─▶ Answered ─▶ Sending ─▶ Sent
+/// Unasked ─▶ Handling ─▶ Answered ─▶ Sending ─▶ Sent ─▶ Lingering
 ///    └─────────────────────▲          ▲   ▼
 ///                                    Fetching
 /// ```
@@ -54,6 +59,8 @@ enum Reply {
     Sending(Chunk, Body),
     Fetching(Job<(Result<Option<Chunk>>, Body)>),
     Sent,
+    /// Nobody reads the body that the client is still sending. Then it will be told to stop.
+    Lingering(Instant),
 }
 
 pub(super) enum Step {
@@ -258,7 +265,21 @@ impl Stream {
                     Poll::Ready(Some((Err(error), _))) => return failed(&error),
                     Poll::Ready(None) => return Step::Failed,
                 },
-                Reply::Sent => return self.wind_up(link),
+                Reply::Sent | Reply::Lingering(_) if !self.is_open_for_client => {
+                    return Step::Finished;
+                }
+                Reply::Sent => {
+                    self.upload.take_if(|upload| upload.pipe.is_abandoned());
+                    if self.upload.is_none() {
+                        self.reply = Reply::Lingering(link.now + LINGER_TIME);
+                    }
+                    return Step::Waiting;
+                }
+                Reply::Lingering(until) if link.now < *until => return Step::Waiting,
+                Reply::Lingering(_) => {
+                    link.write_reset(self.id, ErrorCode::NoError);
+                    return Step::Finished;
+                }
             }
         }
     }
@@ -298,20 +319,16 @@ impl Stream {
         };
     }
 
-    /// Tells the client to stop sending a body that nobody reads (RFC 9113, section 8.1).
-    fn wind_up(&self, link: &mut Link) -> Step {
-        if self.upload.as_ref().is_some_and(|upload| !upload.pipe.is_abandoned()) {
-            return Step::Waiting;
-        }
-        if self.is_open_for_client {
-            link.write_reset(self.id, ErrorCode::NoError);
-        }
-        Step::Finished
+    pub(super) fn is_lingering(&self) -> bool {
+        matches!(self.reply, Reply::Lingering(_))
     }
 
     /// When the client's time to send or to take a body runs out.
     pub(super) fn due(&self, link: &Link) -> Instant {
-        self.upload_due(link).min(self.window_due(link))
+        match self.reply {
+            Reply::Lingering(until) => until,
+            _ => self.upload_due(link).min(self.window_due(link)),
+        }
     }
 
     // Any stream's progress counts, as a client on a slow line may well serve one at a time.
@@ -335,6 +352,7 @@ impl Stream {
 
     pub(super) fn note_half_close(&mut self) {
         self.departure.iter().for_each(Departure::announce);
+        self.is_open_for_client = false;
         self.fail_upload(cut_short());
     }
 
