@@ -58,18 +58,20 @@ pub(super) async fn serve(conn: Conn, core: Local<Core>) -> io::Result<()> {
     let mut session = None;
     let mut pause = open(conn, core, &mut session);
     loop {
-        pause = match pause {
+        match pause {
             Pause::Rest => {
                 let received = conn.recv().at_rest().await;
-                wake(conn, core, &mut session, received)
+                pause = wake(conn, core, &mut session, received);
             }
             Pause::Busy(task) => {
+                // It is empty, and would only make every connection's frame larger.
+                drop(session);
                 task.ended().await?;
                 session = core.share().http2.returned.borrow_mut().remove(&conn);
-                if session.is_some() { Pause::Rest } else { Pause::Done }
+                pause = if session.is_some() { Pause::Rest } else { Pause::Done };
             }
             Pause::Done => return Ok(()),
-        };
+        }
     }
 }
 
