@@ -2,10 +2,10 @@
 
 #![no_main]
 
-use anser_http::fuzzing::frames_read_the_same_however_cut;
+use anser_http::fuzzing::http2_reads_the_same_however_cut;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Some((sizes, bytes)) = data.split_at_checked(3) {
-        frames_read_the_same_however_cut(bytes, sizes);
+        http2_reads_the_same_however_cut(bytes, sizes);
     }
 });

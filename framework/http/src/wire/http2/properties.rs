@@ -7,7 +7,7 @@ use crate::request::Head;
 type Fields = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// Panics unless frames read the same whole and in pieces of `sizes`, repeated.
-pub fn frames_read_the_same_however_cut(bytes: &[u8], sizes: &[u8]) {
+pub fn http2_reads_the_same_however_cut(bytes: &[u8], sizes: &[u8]) {
     let sizes = sizes.iter().map(|&size| usize::from(size).max(1)).cycle();
     assert_eq!(read(bytes, [].into_iter()), read(bytes, sizes), "{}", bytes.escape_ascii());
 }
@@ -115,7 +115,7 @@ mod tests {
                 let at = rng.usize(..bytes.len());
                 bytes[at] = rng.u8(..12);
             }
-            frames_read_the_same_however_cut(&bytes, &[rng.u8(..3), rng.u8(..20), rng.u8(..)]);
+            http2_reads_the_same_however_cut(&bytes, &[rng.u8(..3), rng.u8(..20), rng.u8(..)]);
         }
     }
 
