@@ -12,6 +12,8 @@ use serde::Serialize;
 
 /// The manual's code is compiled with this crate's tests.
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/servers.md")]
 #[doc = include_str!("../../../docs/http.md")]
 struct Manual;
 

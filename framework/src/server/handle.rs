@@ -115,8 +115,8 @@ impl ServerHandle {
         self.control.give(Order::Drain);
     }
 
-    /// Drops every task at the wait where it stands, and closes all connections; those with
-    /// output still queued are reset. It returns at once.
+    /// Drops every task at the wait where it stands, and closes all connections; those in
+    /// the middle of an answer are reset. It returns at once.
     pub fn stop(&self) {
         self.control.give(Order::Stop);
     }

@@ -20,6 +20,7 @@ on_both_drivers!(
     drain_serves_the_backlog,
     drain_ends_by_its_deadline_and_then_runs_the_hooks,
     stop_drops_handlers_and_resets_unfinished_output,
+    answer_cut_short_by_the_drain_does_not_look_whole,
     panics_end_only_their_own_connection,
 );
 
@@ -186,6 +187,18 @@ fn stop_drops_handlers_and_resets_unfinished_output(driver: Driver) {
         cut_off.read_to_end(&mut Vec::new()).unwrap_err().kind(),
         ErrorKind::ConnectionReset
     );
+}
+
+fn answer_cut_short_by_the_drain_does_not_look_whole(driver: Driver) {
+    let handler = async |conn: Conn| {
+        conn.write("first half");
+        time::sleep(PATIENCE * 10).await
+    };
+    let server = server(driver).drain_timeout(millis(10)).serve(handler).start().unwrap();
+    let mut client = connect(server.local_addr());
+    expect(&client, b"first half");
+    server.drain();
+    assert_eq!(client.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 
 fn panics_end_only_their_own_connection(driver: Driver) {

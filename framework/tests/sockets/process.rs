@@ -27,7 +27,7 @@ async fn outstays(conn: Conn) -> std::io::Result<()> {
     anser::until_drain().await?;
     time::sleep(millis(20)).await?;
     conn.write("draining");
-    conn.closed().await
+    conn.recv().await.map(drop)
 }
 
 fn drained_by(signal: Signal, driver: Driver) -> Option<(Twin, TcpStream)> {

@@ -24,6 +24,10 @@ impl Sockets {
         if count >= input.len() { std::mem::take(input) } else { input.split_to(count) }
     }
 
+    pub(crate) fn has_reader(&self, slot: u32) -> bool {
+        self.slots[slot].reader.is_some()
+    }
+
     pub(crate) fn set_deadline(&mut self, slot: u32, deadline: Instant) {
         let socket = self.touch(slot);
         socket.deadline = deadline;

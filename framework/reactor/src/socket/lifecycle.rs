@@ -73,13 +73,13 @@ impl Core {
         self.close_socket(slot);
     }
 
-    /// After a panic the output may stop anywhere, so the peer must not see a clean end.
-    pub(crate) fn end_handler(&mut self, slot: u32, panicked: bool) {
+    /// The output of a handler that was cut short may stop anywhere, so its peer must not see a clean end.
+    pub(crate) fn end_handler(&mut self, slot: u32, cut_short: bool) {
         let socket = &self.sockets.slots[slot];
         if socket.flags.contains(Flags::HANDED_ON) || socket.phase > Phase::Open {
             return;
         }
-        if panicked { self.end_socket(slot, true) } else { self.close_socket(slot) }
+        if cut_short { self.end_socket(slot, true) } else { self.close_socket(slot) }
     }
 
     /// Lets the output drain, then closes.

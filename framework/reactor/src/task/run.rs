@@ -33,6 +33,8 @@ enum Ending {
     Returned,
     Panicked,
     Aborted,
+    /// Aborted while its connection waited for the peer, which was owed nothing.
+    AbortedReceiving,
 }
 
 impl Resumption {
@@ -77,11 +79,12 @@ pub(crate) fn abort(task: Id) {
         }
         task.flags.insert(TaskFlags::RUNNING);
         let (body, held) = (task.body.take(), std::mem::replace(&mut task.held, Held::PARKED));
+        let receiving = task.socket.get().is_some_and(|socket| core.sockets.has_reader(socket));
         core.withdraw(held);
-        Some(body)
+        Some((body, if receiving { Ending::AbortedReceiving } else { Ending::Aborted }))
     });
-    if let Some(body) = taken.flatten() {
-        finish(task.slot(), body, Ending::Aborted);
+    if let Some((body, ending)) = taken.flatten() {
+        finish(task.slot(), body, ending);
     }
 }
 
@@ -199,7 +202,7 @@ impl Core {
         }
         if let Some(socket) = socket {
             if flags.contains(TaskFlags::HANDLER) {
-                self.end_handler(socket, ending == Ending::Panicked);
+                self.end_handler(socket, matches!(ending, Ending::Panicked | Ending::Aborted));
             }
             self.detach_task(socket);
         }
