@@ -3,11 +3,14 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Echo, FileReads, Files, Http, Http2, HttpClose, Middleware, Proxy, Resp, Udp,
+    self, App, Axum, Echo, FileReads, Files, Http, Http2, HttpClose, Https, Middleware, Postgres,
+    Proxy, Resp, Udp,
 };
 
 const HAPROXY_CONFIG: &str = include_str!("../peers/haproxy.cfg");
 const NGINX_CONFIG: &str = include_str!("../peers/nginx.conf");
+const NGINX_TLS: &str = "ssl_certificate {keys}/cert.pem; ssl_certificate_key {keys}/key.pem; \
+    ssl_protocols TLSv1.3; listen {addr} ssl";
 
 /// A way to start a server.
 #[derive(Clone)]
@@ -79,6 +82,14 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[FileReads], ours("anser", "file-reads {bench}")),
         (&[FileReads], peer("tokio", "{peers}/tokio-io {addr} {bench}")),
         (&[FileReads], peer("compio", "{peers}/compio-io {addr} {bench}")),
+
+        (&[Https], ours("anser", "http-server --tls-cert {keys}/cert.pem --tls-key {keys}/key.pem")),
+        (&[Https], peer("hyper", "{peers}/hyper-https {addr} {keys}")),
+        (&[Https], nginx(NGINX_CONFIG.replace("listen {addr}", NGINX_TLS))),
+
+        (&[Postgres], peer("tokio", "{peers}/hyper-postgres {addr}")),
+        (&[Postgres], ours("anser", "postgres-server")),
+        (&[Postgres], ours("anser-via-tokio", "postgres-server --via-tokio")),
 
         (&[Resp], ours("anser", "kv-server")),
         (&[Resp], ours("anser-epoll", "kv-server --driver epoll")),

@@ -42,7 +42,7 @@ impl Page {
     pub const JSON: Self =
         Self { target: "/json", answer: r#"{"message":"Hello, World!"}"#, ..Self::HELLO };
 
-    fn request(self, host: &str, fields: &[&str]) -> Vec<u8> {
+    pub fn request(self, host: &str, fields: &[&str]) -> Vec<u8> {
         let fields: String = fields.iter().flat_map(|field| [field, "\r\n"]).collect();
         let rest = format!("{} HTTP/1.1\r\nHost: {host}\r\n{fields}", self.target);
         match self.upload_size {

@@ -13,6 +13,7 @@ mod runner;
 mod server;
 #[cfg(test)]
 mod skip;
+mod tls;
 mod tools;
 mod workloads;
 

@@ -14,7 +14,7 @@ use crate::report::{Memory, Sample};
 use crate::server::{Server, Site};
 use crate::tools::Tool;
 
-const WARM_UP: Duration = Duration::from_millis(50);
+pub const WARM_UP: Duration = Duration::from_millis(50);
 /// A shared machine's speed shifts from one second to the next, so a closed loop visits all
 /// contenders many times a second, and they meet the same conditions.
 const SLICE: Duration = Duration::from_millis(25);
@@ -105,6 +105,30 @@ impl Round<'_> {
                 total: with_all,
                 each_further: (with_all - with_few) / f64::from(all - few),
             })
+        })
+    }
+
+    pub fn tls_loop(&self, storm: bool) -> Vec<Result<Sample>> {
+        self.each(|contender| {
+            let server = Server::start(contender, self.site, self.connections)?;
+            crate::tls::established(&server, self.connections as usize, self.duration, storm)
+        })
+    }
+
+    pub fn idle_tls(&self) -> Vec<Result<Memory>> {
+        self.each(|contender| {
+            let server = Server::start(contender, self.site, self.connections)?;
+            let mut sockets = Vec::new();
+            let mut grow_to = |count: u32| {
+                while sockets.len() < count as usize {
+                    sockets.extend(crate::tls::open_batch(&server)?.into_iter().map(|it| it.sock));
+                }
+                sleep(IDLE_TIME);
+                anyhow::Ok((sockets.len() as f64, server.memory()? as f64))
+            };
+            let (few, with_few) = grow_to(self.connections / 3)?;
+            let (all, with_all) = grow_to(self.connections)?;
+            Ok(Memory { total: with_all, each_further: (with_all - with_few) / (all - few) })
         })
     }
 

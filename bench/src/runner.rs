@@ -107,8 +107,12 @@ fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
             report::speed(&contest.play(rounds, |round| round.half_load(exchange)))
         }
         Method::Tool(tool) => report::speed(&contest.play(rounds, |round| round.with_tool(tool))),
+        Method::TlsLoop { storm } => {
+            report::speed(&contest.play(rounds, |round| round.tls_loop(storm)))
+        }
         // Memory does not drift with the machine's speed, so one round is enough.
         Method::Idle(exchange) => report::memory(&contest.play(1, |round| round.idle(exchange))),
+        Method::IdleTls => report::memory(&contest.play(1, |round| round.idle_tls())),
     };
     println!("### {}: {}\n\n{table}", workload.name, report::describe(workload));
     for failure in &contest.failures {

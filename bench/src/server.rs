@@ -33,6 +33,8 @@ pub struct Server {
     pub address: SocketAddr,
     /// A directory for the server's and its clients' files.
     pub scratch: TempDir,
+    /// Whether it was given a certificate, and so speaks TLS.
+    pub secure: bool,
     child: Child,
     /// The echo server behind a proxy. It shares the core, but its CPU time is not counted.
     _upstream: Option<Box<Server>>,
@@ -58,11 +60,16 @@ impl Server {
             ("{ours}", site.ours.display().to_string()),
             ("{peers}", site.peers.display().to_string()),
             ("{scratch}", scratch.path().display().to_string()),
+            ("{keys}", scratch.path().display().to_string()),
             ("{config}", config.display().to_string()),
         ];
         let fill = |text: &str| {
             values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value))
         };
+        let secure = contender.command.contains("{keys}") || contender.config.contains("{keys}");
+        if secure {
+            crate::tls::write_certificate(scratch.path())?;
+        }
         fs::write(config, fill(&contender.config))?;
 
         let mut words = contender.command.split_whitespace().map(fill);
@@ -76,7 +83,7 @@ impl Server {
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
 
-        let mut server = Self { address, scratch, child, _upstream: upstream };
+        let mut server = Self { address, scratch, secure, child, _upstream: upstream };
         let started = Instant::now();
         while TcpStream::connect(address).is_err() && echo_datagram(address).is_err() {
             server.check_alive()?;

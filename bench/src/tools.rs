@@ -9,9 +9,12 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::exchange::BROWSER_FIELDS;
 use crate::generator::Traffic;
 use crate::server::Server;
+use crate::tls;
 
 /// redis-benchmark runs for a count and not for a time. It does about this many writes a second.
 const REDIS_WRITES_PER_SECOND: f64 = 80_000.0;
+
+const BROWSER: Tool = Tool::Wrk { fields: BROWSER_FIELDS, depth: 1 };
 
 /// A load generator with its settings. Each runs on one thread.
 #[derive(Clone, Copy)]
@@ -20,6 +23,10 @@ pub enum Tool {
     Wrk { fields: &'static [&'static str], depth: u32 },
     /// Requests for a file of `size` bytes in the server's scratch directory.
     WrkFile { size: usize },
+    /// Requests for `/bytes/1048576`, which a server may take from `file.txt`.
+    WrkMebibyte,
+    /// Our own client, with a full TLS handshake for each request.
+    Handshakes,
     /// Requests for `/`.
     H2load { arguments: &'static [&'static str] },
     /// SET and then as many GET, pipelined `depth` deep.
@@ -39,7 +46,8 @@ impl Tool {
         count: u32,
         duration: Duration,
     ) -> Result<Traffic> {
-        let url = format!("http://{}{path}", server.address);
+        let scheme = if server.secure { "https" } else { "http" };
+        let url = format!("{scheme}://{}{path}", server.address);
         let connections = format!("-c{count}");
         match self {
             Self::Wrk { fields, depth } => {
@@ -55,9 +63,13 @@ impl Tool {
             }
             Self::WrkFile { size } => {
                 fs::write(server.scratch.path().join("file.txt"), vec![b'x'; size])?;
-                let wrk = Self::Wrk { fields: BROWSER_FIELDS, depth: 1 };
-                wrk.run_on("/static/file.txt", server, count, duration)
+                BROWSER.run_on("/static/file.txt", server, count, duration)
             }
+            Self::WrkMebibyte => {
+                fs::write(server.scratch.path().join("file.txt"), vec![b'x'; 1 << 20])?;
+                BROWSER.run_on("/bytes/1048576", server, count, duration)
+            }
+            Self::Handshakes => tls::handshakes(server, duration),
             Self::H2load { arguments } => {
                 let mut h2load = command("h2load", duration);
                 h2load

@@ -30,6 +30,9 @@ pub enum Service {
     /// The scratch directory, under `/static`.
     Files,
     Http2,
+    Https,
+    /// HTTP/1.1 whose answer comes from the database that `POSTGRES_ADDR` names.
+    Postgres,
     Resp,
     /// Passes TCP on to `{upstream}`, which is an echo server.
     Proxy,
@@ -49,8 +52,12 @@ pub enum Method {
     HalfLoad(Exchange),
     /// Speed under another program's load.
     Tool(Tool),
+    /// Speed of established TLS connections, alone or during a storm of handshakes.
+    TlsLoop { storm: bool },
     /// Memory for connections that have completed one exchange.
     Idle(Exchange),
+    /// The same for one request over TLS.
+    IdleTls,
 }
 
 const ECHO: Exchange = Exchange::Echo { size: 64 };
@@ -171,6 +178,34 @@ pub const ALL: &[Workload] = {
         Workload {
             name: "file-reads", about: "16 reads of 4 KiB from a cached file, then a 64 B echo",
             service: FileReads, floor: None, connections: 64, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "https", about: "HTTPS with browser headers; the floor has no TLS",
+            service: Https, floor: Some("http"), connections: 256, method: Method::TlsLoop { storm: false },
+        },
+        Workload {
+            name: "https-1m", about: "responses of 1 MiB over TLS, from wrk",
+            service: Https, floor: None, connections: 8, method: Method::Tool(Tool::WrkMebibyte),
+        },
+        Workload {
+            name: "https-handshake", about: "a full TLS 1.3 handshake and one request",
+            service: Https, floor: None, connections: 64, method: Method::Tool(Tool::Handshakes),
+        },
+        Workload {
+            name: "https-storm", about: "HTTPS while 64 other clients begin handshakes",
+            service: Https, floor: None, connections: 16, method: Method::TlsLoop { storm: true },
+        },
+        Workload {
+            name: "https-idle", about: "memory after one HTTPS request each",
+            service: Https, floor: None, connections: 6000, method: Method::IdleTls,
+        },
+        Workload {
+            name: "postgres", about: "one Postgres query a request",
+            service: Postgres, floor: None, connections: 64, method: ClosedLoop(BROWSER),
+        },
+        Workload {
+            name: "postgres-1", about: "one Postgres query a request",
+            service: Postgres, floor: None, connections: 1, method: ClosedLoop(BROWSER),
         },
         Workload {
             name: "redis", about: "SET and GET from redis-benchmark",
