@@ -147,12 +147,13 @@ impl Handshake<'_> {
 }
 
 /// Whether `origin` names the host and port that `request` does. An `https` page may reach us
-/// in cleartext, through a proxy that ends TLS.
+/// in cleartext, through a proxy that ends TLS, but an `http` page is never our own over TLS.
 fn is_own(origin: &[u8], request: &Request) -> bool {
     let (Ok(origin), Some(host)) = (str::from_utf8(origin), request.host()) else { return false };
     let Some((scheme, _)) = origin.split_once("://") else { return false };
     let own = format!("{scheme}://{host}");
     without_default_port(origin).eq_ignore_ascii_case(without_default_port(&own))
+        && (scheme == "https" || request.tls().is_none())
 }
 
 fn without_default_port(origin: &str) -> &str {
