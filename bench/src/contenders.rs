@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Echo, FileReads, Files, Http, Http2, HttpClose, Https, Middleware, Postgres,
-    Proxy, Resp, Udp,
+    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, HttpClose, Https, Middleware,
+    Postgres, Proxy, Resp, Udp, WebSocket,
 };
 
 const HAPROXY_CONFIG: &str = include_str!("../peers/haproxy.cfg");
@@ -90,6 +90,10 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Postgres], peer("tokio", "{peers}/hyper-postgres {addr}")),
         (&[Postgres], ours("anser", "postgres-server")),
         (&[Postgres], ours("anser-via-tokio", "postgres-server --via-tokio")),
+
+        (&[Chat], peer("axum", "{peers}/axum-chat {addr}")),
+        (&[WebSocket, Chat], ours("anser", "http-server")),
+        (&[WebSocket], peer("fastwebsockets", "{peers}/fastwebsockets-echo {addr}")),
 
         (&[Resp], ours("anser", "kv-server")),
         (&[Resp], ours("anser-epoll", "kv-server --driver epoll")),

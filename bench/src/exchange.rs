@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::websocket;
+
 /// The fields that a browser adds to `Host`.
 pub const BROWSER_FIELDS: &[&str] = &[
     "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
@@ -15,6 +17,8 @@ pub const UPLOAD_END: u8 = 0;
 /// This many echo messages in a row differ, so an answer that is stale or meant for another
 /// connection is caught.
 const ECHO_VARIANTS: usize = 1 << 16;
+/// WebSocket messages take turns with this many masks.
+const MASK_COUNT: usize = 7;
 
 /// One write by the client and the whole answer to it.
 #[derive(Clone, Copy)]
@@ -25,6 +29,10 @@ pub enum Exchange {
     Datagram { size: usize },
     /// `depth` pipelined requests for `page`, with `Host` and `fields`.
     Http { page: Page, fields: &'static [&'static str], depth: usize },
+    /// A WebSocket message of `size` bytes that `/ws` must echo.
+    WebSocket { size: u16 },
+    /// A WebSocket message of `size` bytes that `/chat` must bring to every connection.
+    Broadcast { size: u16 },
 }
 
 /// What an HTTP request asks for.
@@ -60,8 +68,17 @@ impl Exchange {
     /// How many requests one exchange counts for.
     pub fn requests(self) -> u64 {
         match self {
-            Self::Echo { .. } | Self::Datagram { .. } => 1,
             Self::Http { depth, .. } => depth as u64,
+            _ => 1,
+        }
+    }
+
+    /// The path to which a connection must first open a WebSocket.
+    pub fn websocket_path(self) -> Option<&'static str> {
+        match self {
+            Self::WebSocket { .. } => Some("/ws"),
+            Self::Broadcast { .. } => Some("/chat"),
+            _ => None,
         }
     }
 }
@@ -80,8 +97,10 @@ pub struct Awaited {
 /// Writes the requests of an [`Exchange`] and checks its answers, for all connections.
 pub struct Script {
     exchange: Exchange,
-    /// Noise that echo messages are cut from, or the HTTP requests.
+    /// Noise that echo messages are cut from, the HTTP requests, or a server's WebSocket frame.
     bytes: Vec<u8>,
+    /// That frame as clients send it.
+    masked: Vec<Vec<u8>>,
     echo_count: usize,
     /// The last response that passed. Only its date changes, so most need no parsing.
     good_response: Vec<u8>,
@@ -89,13 +108,19 @@ pub struct Script {
 
 impl Script {
     pub fn new(exchange: Exchange, host: &str) -> Self {
+        let mut masked = Vec::new();
         let bytes = match exchange {
             Exchange::Echo { size } | Exchange::Datagram { size } => {
                 noise().take(ECHO_VARIANTS + size).collect()
             }
             Exchange::Http { page, fields, depth } => page.request(host, fields).repeat(depth),
+            Exchange::WebSocket { size } | Exchange::Broadcast { size } => {
+                let masks = (1..=MASK_COUNT as u8).map(|number| [number, 0x5a, !number, 0xc3]);
+                masked.extend(masks.map(|mask| websocket::frame(size, Some(mask))));
+                websocket::frame(size, None)
+            }
         };
-        Self { exchange, bytes, echo_count: 0, good_response: Vec::new() }
+        Self { exchange, bytes, masked, echo_count: 0, good_response: Vec::new() }
     }
 
     /// Starts an exchange, and returns the bytes to send.
@@ -110,13 +135,21 @@ impl Script {
                 awaited.remaining = depth;
                 &self.bytes
             }
+            Exchange::WebSocket { .. } | Exchange::Broadcast { .. } => {
+                self.echo_count += 1;
+                (awaited.remaining, awaited.offset) = (self.bytes.len(), 0);
+                &self.masked[self.echo_count % MASK_COUNT]
+            }
         }
     }
 
     /// Checks the next bytes of an answer, and says whether it is now complete.
     pub fn check(&mut self, awaited: &mut Awaited, input: &[u8]) -> Result<bool> {
         match self.exchange {
-            Exchange::Echo { .. } | Exchange::Datagram { .. } => {
+            Exchange::Echo { .. }
+            | Exchange::Datagram { .. }
+            | Exchange::WebSocket { .. }
+            | Exchange::Broadcast { .. } => {
                 ensure!(
                     input.len() <= awaited.remaining,
                     "the server sent more than was asked for"
@@ -186,7 +219,7 @@ fn parse_response<'a>(input: &'a [u8], body: &[u8]) -> Result<Option<&'a [u8]>> 
 }
 
 /// The high bytes of a linear congruential generator.
-fn noise() -> impl Iterator<Item = u8> {
+pub fn noise() -> impl Iterator<Item = u8> {
     let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
     std::iter::successors(Some(1), next).map(|state| (state >> 56) as u8)
 }

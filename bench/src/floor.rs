@@ -49,6 +49,8 @@ pub enum Protocol {
     HttpUpload,
     /// The SET and GET commands of redis-benchmark
     Resp,
+    /// The generator's WebSocket messages
+    Websocket,
 }
 
 /// A listener whose connections inherit `TCP_NODELAY`.
@@ -63,6 +65,9 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 
 /// Answers up to `connections_max` clients at a time, until something fails.
 pub fn serve(listener: TcpListener, protocol: Protocol, connections_max: u32) -> io::Result<()> {
+    if protocol == Protocol::Websocket {
+        return crate::websocket::serve_floor(listener, connections_max);
+    }
     let mut ring = Ring::new(connections_max)?;
     ring.listen(listener)?;
     let mut answerer = Answerer::new(protocol);
@@ -111,6 +116,7 @@ impl Answerer {
             Protocol::HttpJson => self.answer_http(tail, input, JSON_RESPONSE),
             Protocol::HttpUpload if input.ends_with(&[UPLOAD_END]) => return http_response!(""),
             Protocol::HttpUpload => {}
+            Protocol::Websocket => unreachable!("it has a loop of its own"),
             Protocol::Resp => self.answer_resp(tail, input),
         }
         for &byte in &input[input.len().saturating_sub(tail.len())..] {

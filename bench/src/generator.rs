@@ -14,6 +14,7 @@ use socket2::SockRef;
 
 use crate::exchange::{Awaited, Exchange, Script};
 use crate::ring::{Event, Ring, Slot};
+use crate::websocket;
 
 /// How long a server may leave every request unanswered.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -84,7 +85,8 @@ impl Generator {
         })
     }
 
-    /// Opens connections until there are `count`, and completes one exchange on each new one.
+    /// Opens connections until there are `count`, and completes one exchange on each new one,
+    /// unless that would be a broadcast.
     pub fn connect(&mut self, count: u32) -> Result<()> {
         for slot in self.connections.len() as Slot..count {
             let socket =
@@ -92,7 +94,10 @@ impl Generator {
             self.ring.adopt(slot, socket)?;
             self.ring.queue.receive(slot)?;
             self.connections.push(Connection { awaited: Awaited::default(), due: None });
-            self.begin(slot, None)?;
+            match self.exchange {
+                Exchange::Broadcast { .. } => self.free.push_back(slot),
+                _ => self.begin(slot, None)?,
+            }
             if (slot + 1) % CONNECT_BATCH == 0 {
                 self.finish()?;
             }
@@ -109,6 +114,11 @@ impl Generator {
             Pace::ClosedLoop => self.connections.len() as u64 * self.exchange.requests(),
             Pace::Fixed { .. } => 0,
         };
+        // One connection sends a broadcast, and each delivery counts as a request.
+        let involved = match self.exchange {
+            Exchange::Broadcast { .. } => self.connections.len(),
+            _ => 1,
+        };
         let (mut now, mut started) = (start, 0);
         loop {
             let due = match pace {
@@ -120,11 +130,16 @@ impl Generator {
             if due >= start + duration {
                 break;
             }
-            if due <= now
-                && let Some(slot) = self.free.pop_front()
-            {
-                self.begin(slot, (started >= untimed).then_some(due))?;
-                started += self.exchange.requests();
+            if due <= now && self.free.len() >= involved {
+                let slot = self.free.pop_front().context("there is no connection")?;
+                let due = (started >= untimed).then_some(due);
+                self.begin(slot, due)?;
+                for listener in self.free.drain(..involved - 1) {
+                    let connection = &mut self.connections[listener as usize];
+                    self.script.begin(&mut connection.awaited);
+                    connection.due = due;
+                }
+                started += self.exchange.requests() * involved as u64;
             } else {
                 now = self.poll()?;
             }
@@ -173,6 +188,10 @@ impl Generator {
         stream.set_nodelay(true)?;
         // A reset leaves no port in TIME_WAIT to slow the next run.
         SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+        if let Some(path) = self.exchange.websocket_path() {
+            stream.set_read_timeout(Some(PATIENCE))?;
+            websocket::open(&stream, self.server, path)?;
+        }
         Ok(stream.into())
     }
 

@@ -15,6 +15,7 @@ mod server;
 mod skip;
 mod tls;
 mod tools;
+mod websocket;
 mod workloads;
 
 use std::net::SocketAddr;

@@ -55,6 +55,11 @@ pub struct Ring {
 impl Ring {
     /// Makes a ring with room for `slots` connections.
     pub fn new(slots: u32) -> io::Result<Self> {
+        Self::with_buffer_size(slots, BUFFER_SIZE)
+    }
+
+    /// Like [`new`](Self::new), with receive buffers of another size.
+    pub fn with_buffer_size(slots: u32, buffer_size: usize) -> io::Result<Self> {
         let uring = IoUring::builder()
             .setup_single_issuer()
             .setup_defer_taskrun()
@@ -62,7 +67,7 @@ impl Ring {
             .setup_cqsize(COMPLETIONS)
             .build(SUBMISSIONS)?;
         uring.submitter().register_files_sparse(slots)?;
-        let buffers = Buffers::new();
+        let buffers = Buffers::new(buffer_size);
         // SAFETY: The entries are page-aligned and on the heap, and `Ring::drop` unregisters them
         // before they are freed.
         unsafe {
@@ -194,12 +199,17 @@ impl Queue {
         }
         let start = self.outbox.len();
         self.outbox.extend_from_slice(bytes);
-        let send = opcode::Send::new(
-            Fixed(slot),
-            self.outbox.as_ptr().wrapping_add(start),
-            bytes.len() as u32,
-        )
-        .flags(libc::MSG_DONTWAIT | libc::MSG_WAITALL);
+        self.push_send(slot, self.outbox.as_ptr().wrapping_add(start), bytes.len())
+    }
+
+    /// Sends `bytes` from where they lie.
+    pub fn send_static(&mut self, slot: Slot, bytes: &'static [u8]) -> io::Result<()> {
+        self.push_send(slot, bytes.as_ptr(), bytes.len())
+    }
+
+    fn push_send(&mut self, slot: Slot, start: *const u8, size: usize) -> io::Result<()> {
+        let send = opcode::Send::new(Fixed(slot), start, size as u32)
+            .flags(libc::MSG_DONTWAIT | libc::MSG_WAITALL);
         self.push(SEND, slot, send.build().flags(Flags::SKIP_SUCCESS))
     }
 
@@ -218,8 +228,8 @@ impl Queue {
             self.flush()?;
         }
         let entry = entry.user_data(user_data(kind, slot));
-        // SAFETY: Only a send points at memory. MSG_DONTWAIT ends it while it is being submitted,
-        // and `enter` keeps the outbox until every entry has been submitted.
+        // SAFETY: Only a send points at memory, which is static or in the outbox. MSG_DONTWAIT ends
+        // it while it is being submitted, and `enter` keeps the outbox until every entry has been.
         unsafe { self.uring.submission().push(&entry) }.map_err(io::Error::other)
     }
 
@@ -254,6 +264,7 @@ fn user_data(kind: u64, slot: Slot) -> u64 {
 struct Buffers {
     entries: *mut Entries,
     bytes: *mut [u8],
+    size: usize,
     tail: u16,
 }
 
@@ -262,12 +273,11 @@ struct Buffers {
 struct Entries([BufRingEntry; BUFFER_COUNT as usize]);
 
 impl Buffers {
-    fn new() -> Self {
+    fn new(size: usize) -> Self {
         // SAFETY: An entry is plain integers, so zeroes are valid.
         let entries = Box::into_raw(unsafe { Box::new_zeroed().assume_init() });
-        let bytes =
-            Box::into_raw(vec![0; usize::from(BUFFER_COUNT) * BUFFER_SIZE].into_boxed_slice());
-        let mut buffers = Self { entries, bytes, tail: 0 };
+        let bytes = Box::into_raw(vec![0; usize::from(BUFFER_COUNT) * size].into_boxed_slice());
+        let mut buffers = Self { entries, bytes, size, tail: 0 };
         (0..BUFFER_COUNT).for_each(|id| buffers.provide(id));
         buffers
     }
@@ -286,7 +296,7 @@ impl Buffers {
         // is inside `enter`, because its work is deferred to that call.
         let entry = unsafe { &mut *first.add(usize::from(self.tail % BUFFER_COUNT)) };
         entry.set_addr(start as u64);
-        entry.set_len(BUFFER_SIZE as u32);
+        entry.set_len(self.size as u32);
         entry.set_bid(id);
         self.tail = self.tail.wrapping_add(1);
         // SAFETY: `first` is the ring's first entry, which holds the tail.
@@ -295,7 +305,7 @@ impl Buffers {
     }
 
     fn start(&self, id: u16) -> *mut u8 {
-        self.bytes.cast::<u8>().wrapping_add(usize::from(id) * BUFFER_SIZE)
+        self.bytes.cast::<u8>().wrapping_add(usize::from(id) * self.size)
     }
 }
 

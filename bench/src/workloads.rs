@@ -40,6 +40,10 @@ pub enum Service {
     Udp,
     /// Echo that first reads 16 blocks of a file.
     FileReads,
+    /// An echo at `/ws`.
+    WebSocket,
+    /// One room at `/chat`.
+    Chat,
 }
 
 /// What is measured, and under what load.
@@ -206,6 +210,26 @@ pub const ALL: &[Workload] = {
         Workload {
             name: "postgres-1", about: "one Postgres query a request",
             service: Postgres, floor: None, connections: 1, method: ClosedLoop(BROWSER),
+        },
+        Workload {
+            name: "ws", about: "64 B WebSocket echo",
+            service: WebSocket, floor: Some("websocket"), connections: 256,
+            method: ClosedLoop(Exchange::WebSocket { size: 64 }),
+        },
+        Workload {
+            name: "ws-16k", about: "16 KiB WebSocket echo",
+            service: WebSocket, floor: Some("websocket"), connections: 64,
+            method: ClosedLoop(Exchange::WebSocket { size: 16 << 10 }),
+        },
+        Workload {
+            name: "ws-idle", about: "memory after one 64 B WebSocket echo each",
+            service: WebSocket, floor: None, connections: 15_000,
+            method: Idle(Exchange::WebSocket { size: 64 }),
+        },
+        Workload {
+            name: "ws-broadcast", about: "64 B to a whole chat room, for each delivery",
+            service: Chat, floor: None, connections: 10_000,
+            method: ClosedLoop(Exchange::Broadcast { size: 64 }),
         },
         Workload {
             name: "redis", about: "SET and GET from redis-benchmark",

@@ -31,10 +31,11 @@ fn floor_passes_the_generators_checks_and_is_charged_cpu_time() {
     if skip::lacks_uring() {
         return;
     }
-    let (succeeded, tables) = bench("echo echo-half http http-pipelined app-json app-post", &[]);
+    let (succeeded, tables) =
+        bench("echo echo-half http http-pipelined app-json app-post ws ws-16k", &[]);
     assert!(succeeded, "{tables}");
     let costs = costs(&tables, "floor");
-    assert!(costs.len() == 6 && costs.iter().all(|&cost| cost > 0.0), "{tables}");
+    assert!(costs.len() == 8 && costs.iter().all(|&cost| cost > 0.0), "{tables}");
 }
 
 #[test]
