@@ -163,7 +163,7 @@ impl Session {
         }
     }
 
-    /// Queues a message compressed, if that was agreed on and makes it smaller.
+    /// Queues a message compressed, if that was agreed on.
     #[inline]
     pub(super) fn write_compressed(&self, opcode: Opcode, payload: &[u8]) -> bool {
         self.compress(opcode, payload).map(|frame| self.conn().write(frame.0)).is_some()

@@ -89,13 +89,12 @@ fn each_kind_of_outgoing_message_arrives_plain_or_compressed_as_agreed() {
     let narrow = "Sec-WebSocket-Extensions: permessage-deflate; server_max_window_bits=9\r\n";
     for offer in [OFFER, "", narrow, OFFER] {
         let mut client = site.open("/ws", offer);
-        for kind in [TEXT, TEXT, BINARY] {
+        for (kind, sent) in [(TEXT, &*long), (TEXT, &long), (BINARY, &long), (BINARY, "short")] {
             let (first, payload) = client.frame();
             let expected = if offer.is_empty() { kind } else { kind | COMPRESSED };
             let message = if offer.is_empty() { payload } else { inflate(&payload) };
-            assert!(first == expected && message == long.as_bytes(), "{offer}");
+            assert!(first == expected && message == sent.as_bytes(), "{offer}");
         }
-        assert_eq!(client.frame(), (BINARY, b"short".to_vec()));
     }
 }
 

@@ -9,8 +9,6 @@ use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, 
 use super::{CloseCode, Fault, Frame, Head, Opcode};
 use crate::syntax;
 
-/// Below this, setting a compressor up costs more than the bytes that it could save.
-const COMPRESSED_SIZE_MIN: usize = 256;
 /// The fastest level that fits its codes to the message.
 const LEVEL: Compression = Compression::new(2);
 /// The end of a flush, which the sender leaves out.
@@ -63,19 +61,20 @@ pub(crate) fn negotiate(offer: &[u8]) -> Option<(Window, String)> {
     Some((window.unwrap_or(Window::LARGEST), answer.to_owned() + &bits.unwrap_or_default()))
 }
 
-/// The compressed frame for a message, if that is smaller than the plain one.
+/// The compressed frame for a message. Even one that grows is compressed, since the Autobahn
+/// client fails on a plain message once compression is agreed on.
 pub(crate) fn compress(opcode: Opcode, payload: &[u8], window: Window) -> Option<Frame> {
     // zlib has no window of 8 bits, so a client that asks for one gets plain messages.
-    let index = window.0.get().checked_sub(9).filter(|_| payload.len() >= COMPRESSED_SIZE_MIN)?;
+    let index = window.0.get().checked_sub(9)?;
     COMPRESSORS.with_borrow_mut(|compressors| {
         let compressor = compressors[usize::from(index)]
             .get_or_insert_with(|| Compress::new_with_window_bits(LEVEL, false, window.0.get()));
         compressor.reset();
-        // Output that fills this room is no gain, whether or not it is complete.
-        let mut output = Frame::blank();
-        output.resize(Head::SIZE_MAX + payload.len(), 0);
+        // Deflate needs less than this room. Output that filled it might be incomplete.
+        let (mut output, room) = (Frame::blank(), payload.len() + payload.len() / 4 + 64);
+        output.resize(Head::SIZE_MAX + room, 0);
         compressor.compress(payload, &mut output[Head::SIZE_MAX..], FlushCompress::Sync).ok()?;
-        let size = Some(compressor.total_out() as usize).filter(|&size| size < payload.len())?;
+        let size = Some(compressor.total_out() as usize).filter(|&size| size < room)?;
         output.truncate(Head::SIZE_MAX + size - FLUSH_END.len());
         // A copy of the right size, since the frame may be queued for long.
         Some(Frame::seal(Buffer::from(&output[..]), |size| Head::new(opcode, size).compressed()))
@@ -145,9 +144,9 @@ mod tests {
     }
 
     #[test]
-    fn message_is_compressed_only_if_that_makes_it_smaller() {
+    fn compressed_message_inflates_to_itself_whether_it_shrinks_or_grows() {
         let mut rng = fastrand::Rng::with_seed(0);
-        for size in [COMPRESSED_SIZE_MIN, 1000, 70_000] {
+        for size in [256, 1000, 70_000] {
             let digits: Vec<u8> = (0..size).map(|_| rng.digit(10) as u8).collect();
             for bits in 9..=15 {
                 let window = Window(bits.try_into().unwrap());
@@ -156,7 +155,10 @@ mod tests {
                 assert!(inflated(frame.payload(), size).unwrap() == digits);
             }
             let noise: Vec<u8> = (0..size).map(|_| rng.u8(..)).collect();
-            assert_eq!(compress(Opcode::Binary, &noise, Window::LARGEST), None);
+            for message in [&noise[..], &noise[..1], &[]] {
+                let frame = compress(Opcode::Binary, message, Window::LARGEST).unwrap();
+                assert!(inflated(frame.payload(), size).unwrap() == message);
+            }
         }
     }
 
