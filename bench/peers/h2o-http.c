@@ -1,5 +1,5 @@
-/* HTTP/1.1 and cleartext HTTP/2 on libh2o's own event loop, answered by an in-process handler.
- * The argument is the port to listen on, on 127.0.0.1. */
+/* HTTP/1.1 and HTTP/2 on libh2o's own event loop, answered by an in-process handler.
+ * The arguments are the port to listen on, on 127.0.0.1, and for TLS a certificate and its key. */
 
 #define H2O_USE_LIBUV 0
 #include <arpa/inet.h>
@@ -11,17 +11,26 @@
 static h2o_globalconf_t config;
 static h2o_context_t context;
 static h2o_accept_ctx_t acceptor;
+static char large[1 << 20];
 
 static int answer(h2o_handler_t *handler, h2o_req_t *request)
 {
     static h2o_generator_t generator;
     h2o_iovec_t body = h2o_iovec_init(H2O_STRLIT("Hello, World!"));
+    h2o_iovec_t type = h2o_iovec_init(H2O_STRLIT("text/plain")), path = request->path_normalized;
+
+    if (path.len > 7 && memcmp(path.base, "/users/", 7) == 0) {
+        body = h2o_concat(&request->pool, h2o_iovec_init(H2O_STRLIT("{\"id\":\"")),
+                          h2o_iovec_init(path.base + 7, path.len - 7), h2o_iovec_init(H2O_STRLIT("\"}")));
+        type = h2o_iovec_init(H2O_STRLIT("application/json"));
+    } else if (h2o_memis(path.base, path.len, H2O_STRLIT("/bytes/1048576"))) {
+        body = h2o_iovec_init(large, sizeof large);
+    }
 
     request->res.status = 200;
     request->res.reason = "OK";
     request->res.content_length = body.len;
-    h2o_add_header(&request->pool, &request->res.headers, H2O_TOKEN_CONTENT_TYPE, NULL,
-                   H2O_STRLIT("text/plain"));
+    h2o_add_header(&request->pool, &request->res.headers, H2O_TOKEN_CONTENT_TYPE, NULL, type.base, type.len);
     h2o_start_response(request, &generator);
     h2o_send(request, &body, 1, H2O_SEND_STATE_FINAL);
     return 0;
@@ -38,8 +47,8 @@ static void accept_waiting(h2o_socket_t *listener, const char *error)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2) {
-        fprintf(stderr, "usage: %s PORT\n", argv[0]);
+    if (argc != 2 && argc != 4) {
+        fprintf(stderr, "usage: %s PORT [CERTIFICATE KEY]\n", argv[0]);
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
@@ -57,9 +66,20 @@ int main(int argc, char **argv)
         return 1;
     }
 
+    if (argc == 4) {
+        acceptor.ssl_ctx = SSL_CTX_new(TLS_server_method());
+        if (SSL_CTX_use_certificate_chain_file(acceptor.ssl_ctx, argv[2]) != 1 ||
+            SSL_CTX_use_PrivateKey_file(acceptor.ssl_ctx, argv[3], SSL_FILETYPE_PEM) != 1) {
+            fprintf(stderr, "cannot load the certificate and its key\n");
+            return 1;
+        }
+        h2o_ssl_register_alpn_protocols(acceptor.ssl_ctx, h2o_http2_alpn_protocols);
+    }
+
+    memset(large, 'x', sizeof large);
     h2o_config_init(&config);
     config.server_name = h2o_iovec_init(NULL, 0);
-    config.http1.req_timeout = 60 * 1000;
+    config.http1.req_timeout = config.http2.idle_timeout = 60 * 1000;
     h2o_hostconf_t *host =
         h2o_config_register_host(&config, h2o_iovec_init(H2O_STRLIT("default")), 65535);
     h2o_create_handler(h2o_config_register_path(host, "/", 0), sizeof(h2o_handler_t))->on_req = answer;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, HttpClose, Https, Middleware,
+    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, Http2App, Http2Tls, HttpClose, Https, Middleware,
     Postgres, Proxy, Resp, Udp, WebSocket,
 };
 
@@ -65,10 +65,13 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Files], Contender { name: "nginx-sendfile".to_owned(), ..nginx(NGINX_CONFIG.replace("sendfile off", "sendfile on")) }),
         (&[Files], ours("anser", "http-server --root {scratch}")),
 
-        (&[Http2], peer("libh2o", "{peers}/h2o-http {port}")),
-        (&[Http2], ours("anser", "http-server")),
-        (&[Http2], peer("hyper", "{peers}/hyper-http {addr} http2")),
+        (&[Http2, Http2App], peer("libh2o", "{peers}/h2o-http {port}")),
+        (&[Http2, Http2App], ours("anser", "http-server")),
+        (&[Http2, Http2App], peer("hyper", "{peers}/hyper-http2 {addr}")),
         (&[Http2], nginx(NGINX_CONFIG.replace("listen {addr}", "listen {addr} http2"))),
+        (&[Http2Tls], peer("libh2o", "{peers}/h2o-http {port} {keys}/cert.pem {keys}/key.pem")),
+        (&[Http2Tls], ours("anser", "http-server --tls-cert {keys}/cert.pem --tls-key {keys}/key.pem")),
+        (&[Http2Tls], peer("hyper", "{peers}/hyper-http2 {addr} {keys}")),
 
         (&[Proxy], ours("anser", "proxy-server --upstream {upstream}")),
         (&[Proxy], ours("anser-epoll", "proxy-server --upstream {upstream} --driver epoll")),

@@ -33,6 +33,8 @@ pub enum Exchange {
     WebSocket { size: u16 },
     /// A WebSocket message of `size` bytes that `/chat` must bring to every connection.
     Broadcast { size: u16 },
+    /// The opening of an HTTP/2 connection and one request for `/`, so only once on each.
+    Http2Opening,
 }
 
 /// What an HTTP request asks for.
@@ -119,6 +121,7 @@ impl Script {
                 masked.extend(masks.map(|mask| websocket::frame(size, Some(mask))));
                 websocket::frame(size, None)
             }
+            Exchange::Http2Opening => crate::http2::opening(host, BROWSER_FIELDS),
         };
         Self { exchange, bytes, masked, echo_count: 0, good_response: Vec::new() }
     }
@@ -131,8 +134,8 @@ impl Script {
                 (awaited.remaining, awaited.offset) = (size, self.echo_count % ECHO_VARIANTS);
                 &self.bytes[awaited.offset..][..size]
             }
-            Exchange::Http { depth, .. } => {
-                awaited.remaining = depth;
+            Exchange::Http { .. } | Exchange::Http2Opening => {
+                awaited.remaining = self.exchange.requests() as usize;
                 &self.bytes
             }
             Exchange::WebSocket { .. } | Exchange::Broadcast { .. } => {
@@ -160,6 +163,13 @@ impl Script {
                 );
                 awaited.offset += input.len();
                 awaited.remaining -= input.len();
+            }
+            // Control frames may come before the answer, or after it.
+            Exchange::Http2Opening => {
+                awaited.partial.extend_from_slice(input);
+                let is_there =
+                    memchr::memmem::find(&awaited.partial, Page::HELLO.answer.as_bytes());
+                return Ok(is_there.is_some() && std::mem::take(&mut awaited.remaining) == 1);
             }
             Exchange::Http { page, .. } if awaited.partial.is_empty() => {
                 let rest = self.check_responses(page, &mut awaited.remaining, input)?;

@@ -11,6 +11,7 @@ use memchr::memmem::Finder;
 use socket2::{Domain, Socket, Type};
 
 use crate::exchange::UPLOAD_END;
+use crate::http2::Walker;
 use crate::ring::{Event, Ring};
 
 /// The fields that `http-server` sends for `GET /`, so that the kernel moves as many bytes.
@@ -47,6 +48,8 @@ pub enum Protocol {
     HttpJson,
     /// HTTP/1.1 requests whose body ends in a NUL
     HttpUpload,
+    /// HTTP/2 requests without a body, from h2load
+    Http2,
     /// The SET and GET commands of redis-benchmark
     Resp,
     /// The generator's WebSocket messages
@@ -91,8 +94,13 @@ pub fn serve(listener: TcpListener, protocol: Protocol, connections_max: u32) ->
     }
 }
 
-/// A connection's last bytes, which find a delimiter that two reads have split.
-type Tail = [u8; 3];
+/// What a connection's earlier reads leave to be known.
+#[derive(Clone, Default)]
+struct Tail {
+    /// The last bytes, which find a delimiter that two reads have split.
+    bytes: [u8; 3],
+    frames: Walker,
+}
 
 struct Answerer {
     protocol: Protocol,
@@ -106,6 +114,7 @@ impl Answerer {
     }
 
     fn answer<'a>(&'a mut self, tail: &mut Tail, input: &'a [u8]) -> &'a [u8] {
+        let Tail { bytes: tail, frames } = tail;
         self.output.clear();
         match self.protocol {
             Protocol::Echo => return input,
@@ -117,6 +126,7 @@ impl Answerer {
             Protocol::HttpUpload if input.ends_with(&[UPLOAD_END]) => return http_response!(""),
             Protocol::HttpUpload => {}
             Protocol::Websocket => unreachable!("it has a loop of its own"),
+            Protocol::Http2 => frames.answer(input, &mut self.output),
             Protocol::Resp => self.answer_resp(tail, input),
         }
         for &byte in &input[input.len().saturating_sub(tail.len())..] {
@@ -125,7 +135,7 @@ impl Answerer {
         &self.output
     }
 
-    fn answer_http(&mut self, tail: &Tail, input: &[u8], response: &[u8]) {
+    fn answer_http(&mut self, tail: &[u8; 3], input: &[u8], response: &[u8]) {
         let split = matches!(
             (tail, input),
             (b"\r\n\r", [b'\n', ..])
@@ -139,7 +149,7 @@ impl Answerer {
 
     /// redis-benchmark's keys and values hold no `*`, so each one starts a command, and the count of
     /// arguments after it tells SET from GET.
-    fn answer_resp(&mut self, tail: &Tail, input: &[u8]) {
+    fn answer_resp(&mut self, tail: &[u8; 3], input: &[u8]) {
         let split = (tail[2] == b'*').then_some(0);
         let counts = split.into_iter().chain(memchr::memchr_iter(b'*', input).map(|star| star + 1));
         for count in counts.filter_map(|index| input.get(index)) {

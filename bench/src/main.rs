@@ -5,6 +5,7 @@ mod contenders;
 mod exchange;
 mod floor;
 mod generator;
+mod http2;
 mod os;
 mod report;
 mod ring;

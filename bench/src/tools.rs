@@ -27,10 +27,22 @@ pub enum Tool {
     WrkMebibyte,
     /// Our own client, with a full TLS handshake for each request.
     Handshakes,
-    /// Requests for `/`.
-    H2load { arguments: &'static [&'static str] },
+    /// `streams` requests at a time on each connection.
+    H2load { streams: u32, asking: Asking },
     /// SET and then as many GET, pipelined `depth` deep.
     RedisBenchmark { depth: u32 },
+}
+
+/// What h2load asks for.
+#[derive(Clone, Copy)]
+pub enum Asking {
+    Hello,
+    /// A thousand paths under `/users` in turn, with a browser's fields.
+    Users,
+    /// A response of 1 MiB.
+    Download,
+    /// A request of 1 MiB.
+    Upload,
 }
 
 impl Tool {
@@ -70,12 +82,22 @@ impl Tool {
                 BROWSER.run_on("/bytes/1048576", server, count, duration)
             }
             Self::Handshakes => tls::handshakes(server, duration),
-            Self::H2load { arguments } => {
+            Self::H2load { streams, asking } => {
                 let mut h2load = command("h2load", duration);
-                h2load
-                    .args([&connections, &format!("-D{}ms", duration.as_millis())])
-                    .args(arguments)
-                    .arg(url);
+                h2load.args([connections, format!("-m{streams}")]);
+                h2load.arg(format!("-D{}ms", duration.as_millis()));
+                match asking {
+                    Asking::Hello => h2load.arg(url),
+                    Asking::Users => h2load
+                        .args(BROWSER_FIELDS.iter().flat_map(|field| ["-H", field]))
+                        .args((1..=1000).map(|user| format!("{url}users/{}", user * 7919))),
+                    Asking::Download => h2load.arg(format!("{url}bytes/{}", 1 << 20)),
+                    Asking::Upload => {
+                        let upload = server.scratch.path().join("upload");
+                        fs::write(&upload, vec![b'x'; 1 << 20])?;
+                        h2load.arg("-d").arg(upload).arg(url)
+                    }
+                };
                 Ok(Traffic {
                     requests: read_h2load(&output(&mut h2load)?)?,
                     elapsed: duration,

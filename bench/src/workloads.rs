@@ -1,7 +1,7 @@
 //! What the benchmark asks of a server. To add a workload, add a row to [`ALL`].
 
 use crate::exchange::{BROWSER_FIELDS, Exchange, Page};
-use crate::tools::Tool;
+use crate::tools::{Asking, Tool};
 
 /// A load, and the servers that it applies to.
 pub struct Workload {
@@ -30,6 +30,9 @@ pub enum Service {
     /// The scratch directory, under `/static`.
     Files,
     Http2,
+    /// HTTP/2 with `/users/{id}`, `/bytes/1048576` and `POST /` as well.
+    Http2App,
+    Http2Tls,
     Https,
     /// HTTP/1.1 whose answer comes from the database that `POSTGRES_ADDR` names.
     Postgres,
@@ -69,6 +72,10 @@ const BROWSER: Exchange = Exchange::Http { page: Page::HELLO, fields: BROWSER_FI
 
 const fn browse(page: Page) -> Method {
     Method::ClosedLoop(Exchange::Http { page, fields: BROWSER_FIELDS, depth: 1 })
+}
+
+const fn h2load(streams: u32, asking: Asking) -> Method {
+    Method::Tool(Tool::H2load { streams, asking })
 }
 
 #[rustfmt::skip]
@@ -164,8 +171,31 @@ pub const ALL: &[Workload] = {
         },
         Workload {
             name: "http2", about: "cleartext HTTP/2, 32 streams each, from h2load",
-            service: Http2, floor: None, connections: 64,
-            method: Method::Tool(Tool::H2load { arguments: &["-m32"] }),
+            service: Http2, floor: Some("http2"), connections: 64, method: h2load(32, Asking::Hello),
+        },
+        Workload {
+            name: "http2-browser", about: "HTTP/2, 32 streams each, varied paths and browser headers",
+            service: Http2App, floor: Some("http2"), connections: 64, method: h2load(32, Asking::Users),
+        },
+        Workload {
+            name: "http2-single", about: "HTTP/2, one stream at a time",
+            service: Http2, floor: Some("http2"), connections: 64, method: h2load(1, Asking::Hello),
+        },
+        Workload {
+            name: "http2-tls", about: "HTTP/2 over TLS, 32 streams each",
+            service: Http2Tls, floor: None, connections: 64, method: h2load(32, Asking::Hello),
+        },
+        Workload {
+            name: "http2-download", about: "HTTP/2 responses of 1 MiB, 4 streams each",
+            service: Http2App, floor: None, connections: 4, method: h2load(4, Asking::Download),
+        },
+        Workload {
+            name: "http2-upload", about: "HTTP/2 uploads of 1 MiB, 4 streams each",
+            service: Http2App, floor: None, connections: 4, method: h2load(4, Asking::Upload),
+        },
+        Workload {
+            name: "http2-idle", about: "memory after one HTTP/2 request each",
+            service: Http2, floor: None, connections: 15_000, method: Idle(Exchange::Http2Opening),
         },
         Workload {
             name: "proxy", about: "64 B echo through a TCP proxy",

@@ -1,4 +1,4 @@
-//! HTTP/1.1 on hyper, or cleartext HTTP/2 when the second argument is `http2`.
+//! HTTP/1.1 on hyper.
 
 use std::convert::Infallible;
 use std::io;
@@ -7,18 +7,12 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 
 fn main() -> io::Result<()> {
-    if std::env::args().nth(2).as_deref() == Some("http2") {
-        let http = http2::Builder::new(TokioExecutor::new());
-        return peers::serve_on_tokio(|stream| {
-            http.serve_connection(TokioIo::new(stream), service_fn(answer))
-        });
-    }
     let mut http = http1::Builder::new();
     http.pipeline_flush(true);
     peers::serve_on_tokio(|stream| http.serve_connection(TokioIo::new(stream), service_fn(answer)))
