@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, Http2App, Http2Tls, HttpClose, Https, Middleware,
-    Postgres, Proxy, Resp, Udp, WebSocket,
+    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, Http2App, Http2Tls, HttpClose,
+    Https, Middleware, Postgres, Proxy, Resp, Udp, WebSocket,
 };
 
 const HAPROXY_CONFIG: &str = include_str!("../peers/haproxy.cfg");
