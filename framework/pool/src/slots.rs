@@ -6,6 +6,8 @@ use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
+use crate::upkeep;
+
 /// Names one occupant of one slot of one core's table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -76,6 +78,10 @@ impl<T> Slots<T> {
     #[inline]
     pub fn insert(&mut self, value: T) -> Id {
         assert!(!self.is_full(), "a core holds at most {} of each record", Id::SLOTS_MAX);
+        if self.values.len() == self.values.capacity() {
+            // Growing may leave the old table behind in the allocator's heap.
+            upkeep::note_freed(self.values.len() * (size_of::<T>() + size_of::<u32>()));
+        }
         let slot = self.values.insert(value);
         self.generation_next = self.generation_next.wrapping_add(1);
         match self.generations.get_mut(slot) {

@@ -36,7 +36,7 @@ pub fn trim() {
     }
 }
 
-const WORTH_RETURNING: usize = 512 << 10;
+const WORTH_RETURNING: usize = 128 << 10;
 
 thread_local! {
     static FREED: Cell<usize> = const { Cell::new(0) };
