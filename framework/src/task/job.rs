@@ -110,9 +110,11 @@ fn panicked() -> io::Error {
 
 /// Runs a user's work, and turns its panic into an error. The panic hook has reported it.
 fn contain<T>(work: impl FnOnce() -> T) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        // The payload's destructor may panic too.
-        catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
+    catch_unwind(AssertUnwindSafe(work)).map_err(|mut panic| {
+        // A payload's destructor may panic too, with a payload of its own.
+        while let Err(next) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+            panic = next;
+        }
         panicked()
     })
 }
