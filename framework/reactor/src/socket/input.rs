@@ -192,7 +192,9 @@ impl Core {
             other => return self.on_received_nothing(slot, other.err()),
         };
         let filled = bytes.len() == SMALL_BUFFER_SIZE || bytes.len() == LARGE_BUFFER_SIZE;
-        socket.flags.set(Flags::BULK, bytes.len() >= SMALL_BUFFER_SIZE);
+        // What follows a full buffer is the tail of something large, however short it is.
+        let is_tail = socket.flags & (Flags::BULK | Flags::EMPTIED) == Flags::BULK;
+        socket.flags.set(Flags::BULK, is_tail || bytes.len() >= SMALL_BUFFER_SIZE);
         socket.flags.set(Flags::EMPTIED, !filled);
         socket.idle_since = Instant::NEVER;
         if socket.phase > Phase::Open {
