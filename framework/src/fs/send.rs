@@ -14,7 +14,7 @@ const COPIED_MAX: usize = 16 << 10;
 /// How much is read at a time, where the kernel cannot send it.
 const PIECE_SIZE: usize = 256 << 10;
 /// How much is sent in one turn of the loop.
-const BURST_SIZE: usize = 1 << 20;
+const BURST_SIZE: usize = 2 << 20;
 
 impl File {
     /// Sends `range` of the file to `conn`, behind the output so far, in constant memory.

@@ -14,9 +14,9 @@ use rustix::io::Errno;
 
 use crate::storage::{Directory, FileKind, How, Metadata, OpenFile};
 
-/// `cachestat` and `mincore` answer only a file's writers, so the page cache is sampled, at
-/// half the kernel's usual readahead.
-const PROBE_STRIDE: usize = 64 << 10;
+/// `cachestat` and `mincore` answer only a file's writers, so the page cache is sampled. At
+/// 64 KiB that took a sixth of a large download's CPU.
+const PROBE_STRIDE: usize = 512 << 10;
 /// A rename anywhere can keep the kernel from proving that a `..` stayed beneath.
 const RACE_RETRIES_MAX: usize = 64;
 
