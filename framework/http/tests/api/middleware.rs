@@ -104,7 +104,9 @@ fn request_id_follows_awaits_and_the_log_keeps_text_in_its_line() {
     });
     let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
     let lines: Vec<_> = log.lines().filter(|line| line.contains("request{id=one}")).collect();
-    assert_eq!((log.lines().count(), lines.len()), (6, 2), "{log}");
+    // A host without io_uring adds a line that says so.
+    let count = log.lines().filter(|line| !line.contains("using epoll")).count();
+    assert_eq!((count, lines.len()), (6, 2), "{log}");
     assert!(lines[1].contains(r#"method=GET path="/a\u{85}\"" route="/{any}" status=200"#));
     assert!(lines[1].ends_with(r#"agent="x\" status=1\n\u{1b}""#), "{log}");
 }
