@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
 #[derive(Default)]
-pub(super) struct Control(Mutex<State>);
+pub(crate) struct Control(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -33,6 +33,11 @@ pub(super) enum Milestone {
 }
 
 impl Control {
+    /// Whether a balancer should send clients here. Workers accept only once all of them can.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.lock().order == Order::Serve
+    }
+
     pub(super) fn give(&self, order: Order) {
         self.update(|state| state.order = state.order.max(order));
     }

@@ -109,6 +109,11 @@ impl ServerHandle {
         self.fallback.as_ref()
     }
 
+    /// Whether a balancer should send clients here, which it should not once a drain has begun.
+    pub fn is_ready(&self) -> bool {
+        self.control.is_ready()
+    }
+
     /// Stops accepting and lets connections and tasks finish, for up to the
     /// [drain timeout](crate::Server::drain_timeout). It returns at once.
     pub fn drain(&self) {
