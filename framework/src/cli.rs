@@ -19,6 +19,9 @@ use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
+
 use crate::{Driver, Server};
 
 /// Flags for a [`Server`], to flatten into a program's own.
@@ -34,6 +37,9 @@ pub struct Flags {
     /// Pin each worker to a CPU [default: if the workers cover the allowed CPUs]
     #[arg(long, value_name = "BOOL")]
     pin: Option<bool>,
+    /// Move connections from an overloaded worker to one that has room
+    #[arg(long, value_name = "on|off", default_value = "on", action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    rebalance: bool,
     /// The kernel interface to use
     #[arg(long, value_enum, default_value_t)]
     driver: Driver,
@@ -85,7 +91,7 @@ impl Flags {
         if !self.tls_cert.is_empty() {
             server = server.tls_from_files(&self.tls_cert, &self.tls_key);
         }
-        server.driver(self.driver).share_port(self.share_port)
+        server.driver(self.driver).rebalance(self.rebalance).share_port(self.share_port)
     }
 }
 

@@ -166,7 +166,8 @@ pub struct Recv {
 impl Recv {
     /// Marks this as a receive between messages, where nothing is owed to the peer.
     ///
-    /// During a drain it times out after a short grace, so that idle connections end.
+    /// During a drain it times out after a short grace, so that idle connections end. And
+    /// rebalancing may resume a movable handler on another worker.
     #[inline]
     pub fn at_rest(self) -> Self {
         Self { mode: RecvMode::AtRest, ..self }
@@ -176,7 +177,8 @@ impl Recv {
     /// connection, its input and its deadline.
     ///
     /// Only a movable handler with no live child task moves, and only if it awaits this outside
-    /// any combinator. If it cannot, or that worker is full or stopping, it stays.
+    /// any combinator. If it cannot, or that worker is full or stopping, it stays. Either way,
+    /// rebalancing leaves the connection alone from then on.
     #[inline]
     pub fn move_to(self, worker: usize) -> Self {
         Self { mode: u16::try_from(worker).map_or(RecvMode::AtRest, RecvMode::MoveTo), ..self }

@@ -10,7 +10,9 @@ use std::task::Waker;
 
 use bytes::Bytes;
 
+use crate::balance::Balancer;
 use crate::driver::{Driver, Host};
+use crate::load::Load;
 use crate::local::Locals;
 use crate::mailbox::Seat;
 use crate::operations::Operations;
@@ -29,6 +31,8 @@ pub(crate) struct Core {
     pub(crate) operations: Operations,
     pub(crate) locals: Locals,
     pub(crate) timers: Timers<Alarm>,
+    pub(crate) load: Load,
+    pub(crate) balancer: Balancer,
     /// The clock, as read before and after this turn's tasks.
     pub(crate) now: Instant,
     pub(crate) drain_began: Option<Instant>,

@@ -7,12 +7,14 @@
 
 mod adapter;
 mod address;
+mod balance;
 mod conn;
 mod core;
 mod descriptor;
 mod driver;
 mod link;
 mod listener;
+mod load;
 mod local;
 mod mailbox;
 mod operations;
@@ -33,6 +35,7 @@ mod waiting;
 
 pub use adapter::{Armed, Polled};
 pub use address::Address;
+pub use balance::enable_rebalancing;
 pub use conn::{Conn, Flush, Payload, Recv, Stream, dial};
 pub use descriptor::{Datagram, Descriptor};
 pub use driver::{DriverKind, QueueSizes};

@@ -10,6 +10,7 @@ use anser_pool::Id;
 use loom::sync::{Mutex, MutexGuard};
 
 use crate::Conn;
+use crate::balance::Report;
 use crate::core::try_with_core;
 use crate::driver::Doorbell;
 use crate::socket::Guest;
@@ -110,6 +111,7 @@ struct Inbox {
     asleep: bool,
     hospitable: bool,
     reserved: bool,
+    report: Report,
 }
 
 #[derive(Default)]
@@ -139,6 +141,7 @@ impl Inbox {
         asleep: false,
         hospitable: false,
         reserved: false,
+        report: Report::NONE,
     };
 }
 
@@ -155,6 +158,12 @@ impl Mailbox {
     /// Sets whether guests are welcome, and returns whether they were.
     pub(crate) fn set_hospitable(&self, hospitable: bool) -> bool {
         std::mem::replace(&mut self.lock().hospitable, hospitable)
+    }
+
+    /// Lends the core's report of its load, and says whether the core sleeps.
+    pub(crate) fn with_report<T>(&self, action: impl FnOnce(&mut Report, bool) -> T) -> T {
+        let inbox = &mut *self.lock();
+        action(&mut inbox.report, inbox.asleep)
     }
 
     /// Refuses all further mail, and returns what is left.

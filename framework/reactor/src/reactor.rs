@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use std::task::Poll;
 use std::time::Duration;
 
+use crate::balance::Balancer;
 use crate::core::{Alarm, Chore, Core, swap_core, try_with_core, with_core};
 use crate::driver::{self, Completion, Driver, DriverKind, Host, Kernel, QueueSizes};
+use crate::load::Load;
 use crate::mailbox::{Mail, Seat, Stray};
 use crate::operations::Operations;
 use crate::socket::Sockets;
@@ -54,6 +56,8 @@ impl Reactor {
             operations: Operations::default(),
             locals: Vec::new(),
             timers: Timers::new(),
+            load: Load::new(&*host),
+            balancer: Balancer::default(),
             now: host.now(),
             drain_began: None,
             in_flight: 0,
@@ -136,7 +140,11 @@ impl Reactor {
     /// Gives the driver this turn's operations, and returns the time until which it may sleep.
     #[inline]
     pub(crate) fn submit(&mut self, core: &mut Core) -> Instant {
-        core.now = core.host.now();
+        let woke = std::mem::replace(&mut core.now, core.host.now());
+        core.load.awake += core.now.nanos() - woke.nanos();
+        if core.balancer.due <= core.now {
+            core.rebalance();
+        }
         core.settle_sockets();
         core.note_quiescence();
         if self.active && self.trim_due == Instant::NEVER {
@@ -221,8 +229,11 @@ impl Core {
             return None;
         }
         loop {
-            let slot = self.scheduler.ready.pop_front()?;
-            if let Some(task) = self.resume(slot) {
+            let slot = self.scheduler.ready.pop_front();
+            if self.balancer.is_active() {
+                self.survey(slot);
+            }
+            if let Some(task) = self.resume(slot?) {
                 return Some(task);
             }
         }

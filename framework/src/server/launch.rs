@@ -122,6 +122,7 @@ impl Server {
             constructors: self.constructors,
             stop_hooks: self.stop_hooks,
             drain_timeout: self.drain_timeout,
+            rebalance: self.rebalance,
             admission: Arc::new(admission),
             control: Arc::default(),
             switchboard: Switchboard::new(workers),

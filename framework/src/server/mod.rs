@@ -69,6 +69,7 @@ pub struct Server {
     descriptors_per_connection: usize,
     drain_timeout: Duration,
     share_port: bool,
+    rebalance: bool,
     #[cfg(feature = "tokio")]
     tokio: Option<tokio::runtime::Handle>,
 }
@@ -107,6 +108,7 @@ impl Server {
             descriptors_per_connection: 1,
             drain_timeout: Duration::from_secs(30),
             share_port: false,
+            rebalance: true,
             #[cfg(feature = "tokio")]
             tokio: None,
         }
@@ -144,7 +146,8 @@ impl Server {
     }
 
     /// Like [`serve`](Self::serve), for a `#[coro]` handler whose frame may
-    /// [move](crate::net::Recv::move_to) to another worker.
+    /// move to another worker: [by its own choice](crate::net::Recv::move_to), or by
+    /// [rebalancing](Self::rebalance).
     pub fn serve_movable<C>(self, handler: impl Fn(Conn) -> C + Send + Sync + 'static) -> Self
     where
         C: Coroutine<Yield = Wait, Resume = Event, Output: Outcome> + Send + 'static,
@@ -188,6 +191,13 @@ impl Server {
     /// Whether each worker is pinned to a CPU. By default they are if they cover all allowed CPUs.
     pub fn pin(self, pin: bool) -> Self {
         Self { pin: Some(pin), ..self }
+    }
+
+    /// Whether a worker that stays overloaded hands connections to one that has room. On by
+    /// default. [Movable](Self::serve_movable) handlers go, HTTP's among them, at a receive
+    /// that is [at rest](crate::net::Recv::at_rest).
+    pub fn rebalance(self, rebalance: bool) -> Self {
+        Self { rebalance, ..self }
     }
 
     /// The kernel interface to use.

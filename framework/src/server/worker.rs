@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anser_reactor::task::abort_foreground;
-use anser_reactor::{Listener, begin_drain, quiescent};
+use anser_reactor::{Listener, begin_drain, enable_rebalancing, quiescent};
 
 use super::accept::Acceptor;
 use super::admission::Admission;
@@ -24,6 +24,7 @@ pub(super) struct Plan {
     pub(super) constructors: Vec<Hook>,
     pub(super) stop_hooks: Vec<Hook>,
     pub(super) drain_timeout: Duration,
+    pub(super) rebalance: bool,
     pub(super) admission: Arc<Admission>,
     pub(super) control: Arc<Control>,
     pub(super) switchboard: Switchboard,
@@ -57,6 +58,9 @@ async fn serve(
         construct(worker()).await.map_err(|error| explain("set up its state", &error))?;
     }
     plan.control.meet(Milestone::Constructed, worker().count).await;
+    if plan.rebalance {
+        enable_rebalancing();
+    }
     let accepting = acceptors.into_iter().map(|acceptor| task::spawn(acceptor.run())).collect();
     for (endpoint, socket) in plan.udp.iter().zip(udp_sockets) {
         task::spawn(endpoint.serve(UdpSocket::new(socket.into())));

@@ -9,6 +9,7 @@ mod files;
 mod moving;
 mod network;
 mod racing;
+mod rebalancing;
 mod simulator;
 mod support;
 mod timeouts;

@@ -10,6 +10,7 @@ use anser::tls::{Acceptor, Connector, Identity, Roots, self_signed};
 use anser::{Conn, Server, net, time};
 
 use crate::moving::hop;
+use crate::rebalancing::count_moves;
 use crate::support::{
     assert_done_or_reset, crowd, echo, message, moment, read_to_end, reliable, server, talk,
 };
@@ -38,6 +39,11 @@ async fn check_hopping_echo() -> io::Result<()> {
 #[test]
 fn connections_keep_every_byte_as_they_move() {
     reliable(60).run(check_hopping_echo);
+}
+
+#[test]
+fn rebalanced_connections_keep_every_byte() {
+    assert!(count_moves(8, secure_server, connect) > 8);
 }
 
 #[test]

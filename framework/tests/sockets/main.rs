@@ -15,6 +15,7 @@ mod listeners;
 mod outbound;
 mod pressure;
 mod process;
+mod rebalancing;
 mod tasks;
 mod timeouts;
 #[cfg(feature = "self-signed")]

@@ -4,6 +4,7 @@ mod websocket;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anser::sim::{self, Faults, SimulatedServer, Simulation};
@@ -17,6 +18,34 @@ fn pipelined_requests_are_answered_whole_and_in_order() {
             join(visit(address, any_exchange), visit(address, any_exchange)).await;
         first.and(second)
     });
+}
+
+#[test]
+fn connections_are_rebalanced_between_requests_of_any_kind() {
+    static MOVES: AtomicUsize = AtomicUsize::new(0);
+    let client = async |address| {
+        let (conn, mut places) = (net::connect(address).await?, Vec::new());
+        for _ in 0..40 {
+            let exchange = any_exchange();
+            let (sent, checked) =
+                join(dribble(*conn, &exchange.request), exchange.check(*conn)).await;
+            sent.and(checked)?;
+            conn.write(Exchange::get("/spin/0", "").request);
+            places.push(read_response(*conn).await?.1);
+            time::sleep(moment() * 10).await?;
+        }
+        places.dedup();
+        MOVES.fetch_add(places.len() - 1, Ordering::Relaxed);
+        io::Result::Ok(())
+    };
+    reliable(12).run(async move || {
+        let server = sim::start(site().workers(2)).await?;
+        for client in [(); 4].map(|()| task::spawn(client(server.local_addr()))) {
+            client.await??;
+        }
+        Ok(())
+    });
+    assert!(MOVES.load(Ordering::Relaxed) > 0);
 }
 
 #[test]
@@ -97,8 +126,12 @@ fn reliable(seeds: u64) -> Simulation {
     Simulation::new().seeds(seeds).without(Faults::RESETS)
 }
 
+fn site() -> Server {
+    Server::bind("127.0.0.1:80").serve(http_server::router())
+}
+
 async fn start() -> io::Result<SimulatedServer> {
-    sim::start(Server::bind("127.0.0.1:80").serve(http_server::router())).await
+    sim::start(site()).await
 }
 
 /// About as long as a few packets take, so that it races with them.

@@ -16,7 +16,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anser_pool::{ByteQueue, Lease};
 
@@ -154,6 +154,8 @@ pub type Resolver = fn(&str) -> io::Result<Vec<SocketAddr>>;
 pub(crate) trait Host {
     fn now(&self) -> Instant;
     fn system_time(&self) -> SystemTime;
+    /// How long this thread has run, or waited for a CPU to run on.
+    fn thread_time(&self) -> Duration;
     /// Keeps `job` to run it later, or hands it back for a pool of threads.
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> Option<Box<dyn FnOnce() + Send>> {
         Some(job)

@@ -8,7 +8,7 @@ use fastrand::Rng;
 bitflags! {
     /// The kinds of trouble that the simulator makes. Only `RESETS` loses data.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Faults: u8 {
+    pub struct Faults: u16 {
         /// Bytes arrive split anywhere.
         const SPLITS = 1;
         /// A send takes only some of its bytes, or none.
@@ -26,6 +26,8 @@ bitflags! {
         const CANCEL_RACES = 1 << 6;
         /// A file, or part of one, is not in memory, and so is opened or read by a job.
         const COLD_FILES = 1 << 7;
+        /// A core is overloaded for a while, so that rebalancing moves its connections.
+        const OVERLOAD = 1 << 8;
     }
 }
 
@@ -35,7 +37,7 @@ const STALL_MAX: Duration = Duration::from_millis(50);
 pub(super) struct Dice {
     pub(super) rng: Rng,
     /// For each fault's bit, once in how many chances it strikes; 0 is never.
-    odds: [u32; u8::BITS as usize],
+    odds: [u32; u16::BITS as usize],
 }
 
 impl Dice {
@@ -47,6 +49,7 @@ impl Dice {
             let choices = match fault {
                 Faults::RESETS => [0, 30, 300, 3000],
                 Faults::STALLS => [0, 20, 200, 2000],
+                Faults::OVERLOAD => [0, 4, 8, 16],
                 _ => [0, 2, 6, 40],
             };
             let choice = choices[rng.usize(..choices.len())];

@@ -11,9 +11,8 @@ use anser_pool::Buffer;
 use rustix::io::Errno;
 
 use super::Faults;
-use super::host::SimulatedHost;
+use super::host::calendar_time;
 use super::world::with_world;
-use crate::driver::Host;
 use crate::storage::{Directory, FileKind, How, Metadata, OFlags, OpenFile};
 
 const FILE_SIZE_MAX: u64 = 1 << 30;
@@ -99,14 +98,16 @@ fn open(base: &Path, confined: bool, path: &Path, how: How) -> io::Result<Arc<dy
             _ => {}
         }
     }
-    let now = SimulatedHost.system_time();
+    let now = calendar_time();
     with_world(|world| {
         world.record("open", &resolved);
         Ok(Arc::new(world.files.open(resolved, how, now)?) as _)
     })
 }
 
-impl Directory for SimulatedHost {
+pub(super) struct SimulatedDisk;
+
+impl Directory for SimulatedDisk {
     fn open(&self, path: &Path, how: How) -> io::Result<Arc<dyn OpenFile>> {
         open(Path::new("/"), false, path, how)
     }
@@ -169,7 +170,7 @@ impl OpenFile for SimulatedFile {
             let len = node.bytes.len().max(end as usize);
             node.bytes.resize(len, 0);
             node.bytes[offset as usize..end as usize].copy_from_slice(bytes);
-            node.metadata.modified = SimulatedHost.system_time();
+            node.metadata.modified = calendar_time();
         }
         Ok(())
     }

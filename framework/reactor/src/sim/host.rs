@@ -1,11 +1,14 @@
 //! The simulated clocks, jobs and socket calls.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, SystemTime};
 
+use super::Faults;
+use super::files::SimulatedDisk;
 use super::tcp::State;
 use super::world::{Happening, World, with_world};
 use crate::driver::{Host, Resolver, Spliced};
@@ -20,7 +23,16 @@ const JOB_TIME_MAX: Duration = Duration::from_millis(3);
 /// The most that one call splices, or sends of a file.
 const DIRECT_MAX: usize = 64 << 10;
 
-pub(super) struct SimulatedHost;
+#[derive(Default)]
+pub(super) struct SimulatedHost {
+    /// Handlers take no virtual time, so a core is busy only by [`Faults::OVERLOAD`].
+    overloaded_since: Cell<Option<Instant>>,
+    thread_time: Cell<Duration>,
+}
+
+pub(super) fn calendar_time() -> SystemTime {
+    SystemTime::UNIX_EPOCH + CALENDAR_START + with_world(|world| world.now - world.began)
+}
 
 fn call<T>(action: impl FnOnce(&mut World) -> Result<T, i32>) -> io::Result<T> {
     with_world(action).map_err(io::Error::from_raw_os_error)
@@ -36,7 +48,15 @@ impl Host for SimulatedHost {
     }
 
     fn system_time(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + CALENDAR_START + with_world(|world| world.now - world.began)
+        calendar_time()
+    }
+
+    fn thread_time(&self) -> Duration {
+        let (now, changes) = with_world(|world| (world.now, world.dice.strikes(Faults::OVERLOAD)));
+        let since = self.overloaded_since.get();
+        self.overloaded_since.set((since.is_some() != changes).then_some(now));
+        self.thread_time.update(|time| time + (now - since.unwrap_or(now)));
+        self.thread_time.get()
     }
 
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> Option<Box<dyn FnOnce() + Send>> {
@@ -144,7 +164,7 @@ impl Host for SimulatedHost {
     }
 
     fn file_system(&self) -> &'static dyn Directory {
-        &Self
+        &SimulatedDisk
     }
 
     fn shut_output(&self, fd: RawFd) {

@@ -120,7 +120,7 @@ impl Machine {
 
     fn launch(&mut self, Launch { seat, name, main, on_end }: Launch) {
         let ring = with_world(|world| world.rings.add(world.dice.rng.bool()));
-        let (driver, host) = (Box::new(SimulatedDriver { ring }), Box::new(SimulatedHost));
+        let (driver, host) = (Box::new(SimulatedDriver { ring }), Box::<SimulatedHost>::default());
         let mut reactor = Reactor::with_driver(seat, driver, host);
         let main = Some(reactor.enter(|_| task::spawn_background(main)));
         let (next, stalled_until) = (Step::Resume, Instant::ZERO);

@@ -86,9 +86,10 @@ fn each_breach_of_the_contract_is_noticed() {
     assert!(breach(|driver, target| driver.recv(target, RecvHint::default())).contains("a second"));
     assert!(breach(|driver, target| driver.release(target, true)).contains("work in flight"));
     assert!(
-        breach(|_, target| SimulatedHost.close(target.fd, false)).contains("was closed before")
+        breach(|_, target| SimulatedHost::default().close(target.fd, false))
+            .contains("was closed before")
     );
-    assert!(breach(|_, _| SimulatedHost.shut_output(9)).contains("after it was closed"));
+    assert!(breach(|_, _| SimulatedHost::default().shut_output(9)).contains("after it was closed"));
     let from_another_slot = breach(|driver, target| {
         driver.poll(Target { slot: 1, ..target }, Interest::Writable);
     });

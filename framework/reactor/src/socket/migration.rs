@@ -10,7 +10,6 @@ use anser_pool::{Id, Lease};
 
 use super::layer::Layer;
 use super::{Flags, Phase, Policy, Socket};
-use crate::Conn;
 use crate::core::Core;
 use crate::link::Link;
 use crate::task::body::Emigrant;
@@ -18,6 +17,7 @@ use crate::task::{TaskFlags, Waiter};
 use crate::time::Instant;
 use crate::transform::Transform;
 use crate::waiting::Held;
+use crate::{Conn, RecvMode};
 
 /// A connection between two cores.
 pub(crate) struct Guest {
@@ -34,14 +34,26 @@ pub(crate) struct Guest {
 }
 
 impl Core {
-    /// Marks the socket in `slot` to leave, if its handler is about to receive on it.
-    pub(crate) fn plan_move(&mut self, conn: Conn, slot: u32, worker: u16) {
-        if self.sockets.find(conn) == Some(slot)
-            && !self.sockets.slots[slot].reader.is_some()
-            && self.seat.teammate(worker.into()).is_some()
-            && self.may_move(slot)
-        {
-            self.sockets.traffic(slot).move_to = Some(worker);
+    /// Marks the socket in `slot` to leave, if its handler is about to receive on it and
+    /// either that handler or the balancer wants it elsewhere.
+    #[cold]
+    pub(crate) fn plan_move(&mut self, conn: Conn, slot: u32, mode: RecvMode) {
+        if self.sockets.find(conn) != Some(slot) || self.sockets.has_reader(slot) {
+            return;
+        }
+        let (may_move, flags) = (self.may_move(slot), &mut self.sockets.slots[slot].flags);
+        let worker = match mode {
+            RecvMode::MoveTo(worker) => {
+                flags.insert(Flags::PLACED);
+                Some(worker)
+            }
+            RecvMode::AtRest if may_move && !flags.contains(Flags::PLACED) => {
+                self.balancer.note_rest(slot)
+            }
+            RecvMode::AtRest | RecvMode::Busy => None,
+        };
+        if may_move && worker.is_some_and(|worker| self.seat.teammate(worker.into()).is_some()) {
+            self.sockets.traffic(slot).move_to = worker;
         }
     }
 
@@ -91,6 +103,7 @@ impl Core {
         self.driver.release(socket.target(slot), true);
         socket.timer.take().map(|timer| self.timers.remove(timer));
         self.in_flight -= 1;
+        self.load.moved_out += 1;
         let body = self.scheduler.tasks.remove(task).body;
         let frame =
             body.and_then(|mut body| body.as_mut().emigrate()).expect("the task is movable");
@@ -128,5 +141,6 @@ impl Core {
         self.scheduler.ready.push_back(task);
         self.sockets.slots[slot].reader = Link::to(Waiter::task(task).to_bits());
         self.in_flight += 1;
+        self.load.moved_in += 1;
     }
 }

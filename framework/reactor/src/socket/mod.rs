@@ -170,6 +170,8 @@ bitflags! {
         const SENDING_QUIETLY = 1 << 20;
         /// Another descriptor may keep the socket open once this one is closed.
         const SHARED = 1 << 21;
+        /// Its handler has chosen a worker, so rebalancing leaves it alone.
+        const PLACED = 1 << 22;
     }
 }
 

@@ -169,12 +169,13 @@ impl Core {
         if task.flags.contains(TaskFlags::ABORTED) {
             return Err(Ending::Aborted);
         }
-        if let Wait::Recv { conn, mode: RecvMode::MoveTo(worker) } = wait
+        if let Wait::Recv { conn, mode } = wait
+            && (matches!(mode, RecvMode::MoveTo(_)) || self.balancer.is_active())
             && task.flags.contains(TaskFlags::MOVABLE)
             && !task.flags.contains(TaskFlags::CANCELLED)
             && let Some(socket) = task.socket.get()
         {
-            self.plan_move(conn, socket, worker);
+            self.plan_move(conn, socket, mode);
         }
         let held = match self.begin(wait, Waiter::task(slot)) {
             Begun::Met(event) => return Ok(Some(event)),

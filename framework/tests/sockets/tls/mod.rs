@@ -5,6 +5,8 @@
 #[path = "../bytes.rs"]
 mod bytes;
 mod certificates;
+#[path = "../rebalancing.rs"]
+mod rebalancing;
 mod sessions;
 mod support;
 #[path = "../timeouts.rs"]

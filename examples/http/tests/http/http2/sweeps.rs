@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anser::sim::{self, Faults, Simulation, random};
-use anser::{Server, time};
+use anser::{Server, task, time};
 
 use super::pattern;
 use super::peer::*;
@@ -23,6 +24,35 @@ fn client_that_is_reset_or_leaves_at_any_point_leaks_nothing() {
             _ => Ok(()),
         }
     });
+}
+
+#[test]
+fn connections_are_rebalanced_with_their_tables_when_no_stream_is_open() {
+    static MOVES: AtomicUsize = AtomicUsize::new(0);
+    let client = async |address| {
+        let (mut peer, mut places) = (Peer::connect(address).await?, Vec::new());
+        for user in 0..50 {
+            let [slept, named, place] =
+                ["/sleep/1", &format!("/users/{}", user % 7), "/spin/0"].map(|path| peer.get(path));
+            assert_eq!(peer.reply(slept).await?.body, b"slept");
+            let name = format!(r#"{{"id":"{}"}}"#, user % 7);
+            assert_eq!(peer.reply(named).await?.body, name.as_bytes());
+            places.push(peer.reply(place).await?.body.clone());
+            time::sleep(Duration::from_millis(random(..40) as u64)).await?;
+        }
+        places.dedup();
+        MOVES.fetch_add(places.len() - 1, Ordering::Relaxed);
+        io::Result::Ok(())
+    };
+    Simulation::new().seeds(12).without(Faults::RESETS).run(async move || {
+        let server = Server::bind("127.0.0.1:80").workers(2).serve(http_server::router());
+        let server = sim::start(server).await?;
+        for client in [(); 4].map(|()| task::spawn(client(server.local_addr()))) {
+            client.await??;
+        }
+        Ok(())
+    });
+    assert!(MOVES.load(Ordering::Relaxed) > 0);
 }
 
 #[test]

@@ -70,6 +70,14 @@ impl Host for Kernel {
         SystemTime::now()
     }
 
+    fn thread_time(&self) -> Duration {
+        let running = rustix::time::clock_gettime(ClockId::ThreadCPUTime);
+        // Without this a worker whose CPU is taken by something else would seem to have room.
+        let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+        let queued = statistics.split(' ').nth(1).and_then(|nanos| nanos.parse().ok());
+        Duration::try_from(running).unwrap_or_default() + Duration::from_nanos(queued.unwrap_or(0))
+    }
+
     fn accept(&self, listener: RawFd) -> io::Result<RawFd> {
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         Ok(borrow(listener, |listener| rustix::net::accept_with(listener, flags))?.into_raw_fd())
