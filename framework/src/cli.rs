@@ -52,6 +52,9 @@ pub struct Flags {
     /// How long work may go on after SIGTERM or SIGINT [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     drain_timeout: Option<Duration>,
+    /// HOST:PORT or unix:PATH for /healthz, /readyz, /metrics and /tasks; keep it private
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<String>,
     /// Share the port with other processes that pass this flag
     #[arg(long)]
     share_port: bool,
@@ -86,6 +89,9 @@ impl Flags {
         }
         if let Some(timeout) = self.drain_timeout {
             server = server.drain_timeout(timeout);
+        }
+        if let Some(address) = &self.admin {
+            server = server.admin(address);
         }
         #[cfg(feature = "tls")]
         if !self.tls_cert.is_empty() {

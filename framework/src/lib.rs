@@ -22,6 +22,7 @@
 
 #![forbid(unsafe_code)]
 
+mod admin;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod combine;

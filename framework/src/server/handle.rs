@@ -20,6 +20,8 @@ pub struct ServerHandle {
     /// The Unix sockets that the server made.
     socket_files: Vec<PathBuf>,
     pub(super) control: Arc<Control>,
+    /// What answers on the admin address, until the workers have ended.
+    pub(super) admin: Option<Box<Self>>,
     cores: Cores,
     threads: Vec<thread::JoinHandle<io::Result<()>>>,
     driver: Driver,
@@ -53,6 +55,7 @@ impl ServerHandle {
             addresses: Addresses::new(addresses),
             socket_files: socket_files.collect(),
             control: plan.control.clone(),
+            admin: None,
             cores: plan.switchboard.cores.clone(),
             threads: Vec::new(),
             driver,
@@ -83,6 +86,11 @@ impl ServerHandle {
     /// Every address that it listens on, in the order given, but with those for UDP last.
     pub fn addresses(&self) -> &[Address] {
         &self.addresses.all
+    }
+
+    /// The [admin address](crate::Server::admin), with its port picked if that was 0.
+    pub fn admin_address(&self) -> Option<&Address> {
+        self.admin.as_ref()?.addresses().first()
     }
 
     /// The count of workers.
@@ -136,6 +144,7 @@ impl ServerHandle {
             thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker panicked")))
         });
         let outcome = outcomes.fold(Ok(()), Result::and);
+        self.admin = None;
         // A file stays if another process has been handed its listener.
         self.socket_files.drain(..).for_each(|path| unix::remove_if_stale(&path));
         outcome

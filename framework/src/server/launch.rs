@@ -45,9 +45,11 @@ impl Server {
         // On this thread, so that a new runtime inherits no worker's pinning.
         #[cfg(feature = "tokio")]
         let tokio = crate::tokio::Context::for_server(self.tokio.take())?;
+        let admin = self.admin.take();
         let plan = self.into_plan(workers, room.max(1));
 
         let mut server = ServerHandle::new(addresses, &plan, driver);
+        let start_admin = admin.map(|place| Self::about(&plan, place).bind_admin()).transpose()?;
         let (ready, readiness) = mpsc::channel();
         for seat in seats {
             let name = format!("anser-{}", seat.worker().index);
@@ -75,11 +77,16 @@ impl Server {
                 .unwrap_or_else(|| io::Error::other("a worker stopped")));
         }
         server.note_fallback(reports.into_iter().flatten().next());
+        // Only now: until then, a predecessor that shares the address has the right answers.
+        server.admin = start_admin.map(|start| start().map(Box::new)).transpose()?;
         Ok(server)
     }
 
     /// For each address, streams first, its socket for each worker.
-    fn bind_all(&mut self, workers: usize) -> io::Result<(Vec<Address>, Vec<Vec<OwnedFd>>)> {
+    pub(super) fn bind_all(
+        &mut self,
+        workers: usize,
+    ) -> io::Result<(Vec<Address>, Vec<Vec<OwnedFd>>)> {
         let streams: Vec<_> = self.endpoints.iter_mut().map(|it| &mut it.place).collect();
         let datagrams = self.udp.iter_mut().map(|it| &mut it.place).collect();
         let mut bound = Vec::new();
@@ -130,19 +137,19 @@ impl Server {
     }
 }
 
-struct WorkerThread {
-    plan: Arc<Plan>,
-    seat: Seat,
-    cpu: Option<CoreId>,
-    listeners: Vec<OwnedFd>,
-    driver: Driver,
-    queue_sizes: QueueSizes,
+pub(super) struct WorkerThread {
+    pub(super) plan: Arc<Plan>,
+    pub(super) seat: Seat,
+    pub(super) cpu: Option<CoreId>,
+    pub(super) listeners: Vec<OwnedFd>,
+    pub(super) driver: Driver,
+    pub(super) queue_sizes: QueueSizes,
     /// Takes the reason for falling back to epoll, if there was one.
-    ready: mpsc::Sender<Option<io::Error>>,
+    pub(super) ready: mpsc::Sender<Option<io::Error>>,
 }
 
 impl WorkerThread {
-    fn run(self) -> io::Result<()> {
+    pub(super) fn run(self) -> io::Result<()> {
         /// However one worker ends, the others must not serve on or wait for it.
         struct StopOthers(Arc<Plan>);
 

@@ -1,6 +1,7 @@
 //! A server: its settings here, and its parts in the modules below.
 
 mod accept;
+mod admin;
 mod admission;
 mod bind;
 mod control;
@@ -26,6 +27,7 @@ use anser_coro::Coroutine;
 use anser_reactor::task::{Handler, Outcome};
 
 use self::bind::Place;
+pub(crate) use self::control::Control;
 use self::datagrams::UdpEndpoint;
 pub use self::handle::ServerHandle;
 pub use self::service::Service;
@@ -56,6 +58,7 @@ pub struct Server {
     tls: (Option<crate::tls::Acceptor>, &'static [&'static str]),
     endpoints: Vec<Endpoint>,
     udp: Vec<UdpEndpoint>,
+    admin: Option<Place>,
     /// The first mistake in setting up, which `start` reports.
     mistake: Option<io::Error>,
     constructors: Vec<Hook>,
@@ -96,6 +99,7 @@ impl Server {
             tls: (None, &[]),
             endpoints: Vec::new(),
             udp: Vec::new(),
+            admin: None,
             mistake: None,
             constructors: Vec::new(),
             stop_hooks: Vec::new(),

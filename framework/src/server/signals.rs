@@ -71,4 +71,7 @@ fn announce(server: &ServerHandle) {
         let _ =
             writeln!(io::stdout(), "listening on {address} ({driver}, {workers} worker{plural})");
     }
+    if let Some(address) = server.admin_address() {
+        let _ = writeln!(io::stdout(), "admin on {address}");
+    }
 }

@@ -29,6 +29,7 @@ struct Shared {
     plan: Arc<Plan>,
     addresses: Addresses,
     workers: usize,
+    admin: Option<SimulatedServer>,
     progress: RefCell<Progress>,
 }
 
@@ -61,9 +62,11 @@ impl SimulatedServer {
         });
         let (addresses, mut listeners): (Vec<_>, Vec<_>) = bound.collect::<io::Result<_>>()?;
         let addresses = Addresses::new(addresses);
+        let admin = server.admin.take();
         let plan = server.into_plan(workers, usize::MAX);
-        let server =
-            Self(Rc::new(Shared { plan, addresses, workers, progress: RefCell::default() }));
+        let admin = admin.map(|place| Self::launch(Server::about(&plan, place))).transpose()?;
+        let progress = RefCell::default();
+        let server = Self(Rc::new(Shared { plan, addresses, workers, admin, progress }));
         for seat in Seat::reserve(workers)? {
             server.start_worker(seat, listeners.iter_mut().filter_map(Vec::pop).collect());
         }
@@ -85,6 +88,9 @@ impl SimulatedServer {
                 progress.ended += 1;
                 progress.error = progress.error.take().or(outcome.err());
             });
+            if ending.0.progress.borrow().ended == ending.workers() {
+                ending.0.admin.iter().for_each(Self::stop);
+            }
         });
     }
 
@@ -117,6 +123,11 @@ impl SimulatedServer {
     /// Every address that it listens on, in the order given, but with those for UDP last.
     pub fn addresses(&self) -> &[Address] {
         &self.0.addresses.all
+    }
+
+    /// See [`ServerHandle::admin_address`](crate::ServerHandle::admin_address).
+    pub fn admin_address(&self) -> Option<&Address> {
+        self.0.admin.as_ref()?.addresses().first()
     }
 
     /// The count of workers.
