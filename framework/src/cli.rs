@@ -49,12 +49,21 @@ pub struct Flags {
     /// Close a connection that is silent for this long; 0 means never
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     idle_timeout: Option<Duration>,
-    /// How long work may go on after SIGTERM or SIGINT [default: 30]
+    /// How long to go on accepting after SIGTERM or SIGINT, while not ready [default: 0]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    drain_delay: Option<Duration>,
+    /// Close idle connections over this long in a drain, not all at once [default: 0]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    drain_spread: Option<Duration>,
+    /// How long work may go on once accepting has stopped [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     drain_timeout: Option<Duration>,
     /// HOST:PORT or unix:PATH for /healthz, /readyz, /metrics and /tasks; keep it private
     #[arg(long, value_name = "ADDR")]
     admin: Option<String>,
+    /// Require a PROXY protocol header, version 1 or 2, on each connection
+    #[arg(long)]
+    proxy_protocol: bool,
     /// Share the port with other processes that pass this flag
     #[arg(long)]
     share_port: bool,
@@ -87,6 +96,12 @@ impl Flags {
         if let Some(timeout) = self.idle_timeout {
             server = server.idle_timeout(Some(timeout).filter(|timeout| !timeout.is_zero()));
         }
+        if let Some(delay) = self.drain_delay {
+            server = server.drain_delay(delay);
+        }
+        if let Some(window) = self.drain_spread {
+            server = server.drain_spread(window);
+        }
         if let Some(timeout) = self.drain_timeout {
             server = server.drain_timeout(timeout);
         }
@@ -97,7 +112,11 @@ impl Flags {
         if !self.tls_cert.is_empty() {
             server = server.tls_from_files(&self.tls_cert, &self.tls_key);
         }
-        server.driver(self.driver).rebalance(self.rebalance).share_port(self.share_port)
+        server
+            .driver(self.driver)
+            .rebalance(self.rebalance)
+            .share_port(self.share_port)
+            .proxy_protocol(self.proxy_protocol)
     }
 }
 

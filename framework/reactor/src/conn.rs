@@ -134,14 +134,21 @@ impl Conn {
         self.with(|core, slot| core.sockets.set_stall_timeout(slot, timeout));
     }
 
-    /// The address of the other end. On a Unix socket this fails with `Unsupported`.
+    /// The address of the other end, or of the client that a PROXY protocol header named.
+    /// On a Unix socket without such a header this fails with `Unsupported`.
     pub fn peer_addr(self) -> io::Result<SocketAddr> {
-        on_loop(|core| core.host.peer_addr(core.sockets.fd(self)?))
+        on_loop(|core| {
+            let fd = core.sockets.fd(self)?;
+            core.sockets.proxied(self).map_or_else(|| core.host.peer_addr(fd), |it| Ok(it.peer))
+        })
     }
 
-    /// The address of this end.
+    /// The address of this end, or the destination that a PROXY protocol header named.
     pub fn local_addr(self) -> io::Result<SocketAddr> {
-        on_loop(|core| core.host.local_addr(core.sockets.fd(self)?))
+        on_loop(|core| {
+            let fd = core.sockets.fd(self)?;
+            core.sockets.proxied(self).map_or_else(|| core.host.local_addr(fd), |it| Ok(it.local))
+        })
     }
 
     #[inline]

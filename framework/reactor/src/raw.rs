@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::conn::on_loop;
 use crate::core::{Core, try_with_core};
 use crate::driver::{Host, Kernel, Resolver};
+pub use crate::socket::Proxied;
 use crate::storage::OpenFile;
 use crate::{Condition, Conn, Until, Wait};
 
@@ -42,6 +43,16 @@ pub fn splice(from: Conn, to: Conn) -> usize {
 /// Whether `conn` is open both ways, with no input here or in the kernel.
 pub fn is_quiet(conn: Conn) -> bool {
     conn.with(Core::is_quiet).unwrap_or(false)
+}
+
+/// Consumes a proxy's header of `size` bytes, and gives `conn` the addresses that it named.
+/// The next receive counts whatever came behind it.
+pub fn end_proxy_header(conn: Conn, size: usize, addresses: Option<Proxied>) {
+    conn.with(|core, slot| {
+        core.sockets.take_input(slot, size);
+        core.sockets.report_input_again(slot);
+        core.sockets.set_proxied(slot, addresses);
+    });
 }
 
 /// The [idle timeout](crate::Limits::idle_timeout) of `conn`.

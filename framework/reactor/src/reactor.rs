@@ -11,7 +11,7 @@ use crate::driver::{self, Completion, Driver, DriverKind, Host, Kernel, QueueSiz
 use crate::load::Load;
 use crate::mailbox::{Mail, Seat, Stray};
 use crate::operations::Operations;
-use crate::socket::Sockets;
+use crate::socket::{IdleClosing, Sockets};
 use crate::task::run::{Resumption, contain, run_chores};
 use crate::task::{self, Scheduler, TaskFlags};
 use crate::time::Instant;
@@ -283,9 +283,12 @@ impl Core {
 }
 
 /// Tells this core's tasks that the server is draining.
-pub fn begin_drain() {
+///
+/// A receive at rest has its turn within `spread`, and then times out after `grace` of silence.
+pub fn begin_drain(spread: Duration, grace: Duration) {
     with_core(|core| {
-        core.drain_began.get_or_insert(core.host.now());
+        let began = *core.drain_began.get_or_insert(core.host.now());
+        core.sockets.idle_closing = Some(IdleClosing { began, spread, grace });
         core.seat.mailbox().set_hospitable(false);
         core.scheduler.wake_all();
         core.sockets.touch_all();

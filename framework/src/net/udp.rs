@@ -100,6 +100,11 @@ impl UdpSocket {
         self.0.descriptor.id().set_option(option)
     }
 
+    /// The datagrams that have left the kernel, and that no receive has been given.
+    pub(crate) fn take_rest_of_batch(&self) -> VecDeque<Datagram> {
+        self.0.received.take()
+    }
+
     fn try_recv(&self) -> io::Result<Datagram> {
         let Shared { descriptor, received, promising } = &*self.0;
         let mut received = received.borrow_mut();

@@ -9,8 +9,9 @@ use anser_reactor::{Listener, Policy};
 use rustix::io::Errno;
 
 use super::worker::Plan;
+use super::{Endpoint, proxied};
 use crate::time::{self, Instant};
-use crate::{Conn, Either, select, until_drain, worker};
+use crate::{Conn, Either, select, task, until_drain, worker};
 
 /// Accepts in one turn, so that a storm of new connections starves no established one.
 const BATCH_MAX: usize = 64;
@@ -79,11 +80,19 @@ impl Acceptor {
 
     fn start(&self, conn: Conn) {
         let endpoint = &self.plan.endpoints[self.endpoint];
-        #[cfg(feature = "tls")]
-        if let Some(tls) = &endpoint.tls {
-            return endpoint.start_after_handshake(tls, conn);
+        if !endpoint.proxy_protocol {
+            return endpoint.start(conn);
         }
-        Handler::start(conn, || (endpoint.handler)(conn));
+        let (plan, endpoint) = (self.plan.clone(), self.endpoint);
+        task::spawn(async move {
+            match proxied::read_header(conn).await {
+                Ok(()) => plan.endpoints[endpoint].start(conn),
+                Err(error) => {
+                    tracing::debug!(%error, "a connection had no valid PROXY header");
+                    conn.abort();
+                }
+            }
+        });
     }
 
     /// The client stays in the backlog. Any part of the process may free a descriptor, and
@@ -98,5 +107,15 @@ impl Acceptor {
         time::sleep(self.pause).await?;
         self.pause = (self.pause * 2).min(PAUSE_MAX);
         Ok(())
+    }
+}
+
+impl Endpoint {
+    fn start(&self, conn: Conn) {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return self.start_after_handshake(tls, conn);
+        }
+        Handler::start(conn, || (self.handler)(conn));
     }
 }

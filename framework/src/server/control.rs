@@ -9,6 +9,8 @@ pub(crate) struct Control(Mutex<State>);
 #[derive(Default)]
 struct State {
     order: Order,
+    /// Whether another process has taken the listeners over.
+    has_heir: bool,
     /// How many workers have reached each milestone.
     arrivals: [usize; 4],
     waiting: Vec<Waker>,
@@ -34,8 +36,15 @@ pub(super) enum Milestone {
 
 impl Control {
     /// Whether a balancer should send clients here. Workers accept only once all of them can.
+    ///
+    /// A restart leaves it so, since the heir serves the same addresses.
     pub(crate) fn is_ready(&self) -> bool {
-        self.lock().order == Order::Serve
+        let state = self.lock();
+        state.order == Order::Serve || state.has_heir
+    }
+
+    pub(crate) fn has_heir(&self) -> bool {
+        self.lock().has_heir
     }
 
     pub(super) fn give(&self, order: Order) {

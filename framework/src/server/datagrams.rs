@@ -63,17 +63,22 @@ impl UdpEndpoint {
     pub(super) fn serve(&self, socket: UdpSocket) -> impl Future<Output = ()> + use<> {
         let (start, token) = (self.start.clone(), Rc::new(()));
         async move {
+            let handle = |datagram| {
+                if Rc::strong_count(&token) <= HANDLERS_MAX {
+                    start(socket.clone(), datagram, token.clone());
+                }
+            };
             let receiving = async {
                 loop {
                     match socket.recv().await {
-                        Ok(_) if Rc::strong_count(&token) > HANDLERS_MAX => {}
-                        Ok(datagram) => start(socket.clone(), datagram, token.clone()),
+                        Ok(datagram) => handle(datagram),
                         // Such an error is about one earlier datagram, and is reported once.
                         Err(error) => tracing::debug!(%error, "a UDP socket reported an error"),
                     }
                 }
             };
             let _: crate::Either<_, ()> = select(until_drain(), receiving).await;
+            socket.take_rest_of_batch().into_iter().for_each(handle);
         }
     }
 }

@@ -122,8 +122,8 @@ impl ServerHandle {
         self.control.is_ready()
     }
 
-    /// Stops accepting and lets connections and tasks finish, for up to the
-    /// [drain timeout](crate::Server::drain_timeout). It returns at once.
+    /// Stops accepting, after the [delay](crate::Server::drain_delay), and lets connections and
+    /// tasks finish for up to the [timeout](crate::Server::drain_timeout). It returns at once.
     pub fn drain(&self) {
         self.control.give(Order::Drain);
     }

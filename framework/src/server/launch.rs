@@ -110,6 +110,10 @@ impl Server {
             self.note_mistake("there is nothing to serve; call `listen`, then `serve`".into());
         } else if self.workers == Some(0) || self.max_connections == Some(0) {
             self.note_mistake("`workers` and `max_connections` must be at least 1".into());
+        } else if self.proxy_protocol {
+            self.note_mistake("the PROXY protocol applies to no TCP or Unix address".into());
+        } else if !self.drain.spread.is_zero() && self.drain.spread >= self.drain.timeout {
+            self.note_mistake("the drain's spread must be shorter than its timeout".into());
         }
         #[cfg(feature = "tls")]
         if self.take_tls().is_some() {
@@ -128,8 +132,8 @@ impl Server {
             udp: self.udp,
             constructors: self.constructors,
             stop_hooks: self.stop_hooks,
-            drain_timeout: self.drain_timeout,
             rebalance: self.rebalance,
+            drain: self.drain,
             admission: Arc::new(admission),
             control: Arc::default(),
             switchboard: Switchboard::new(workers),

@@ -6,8 +6,10 @@ mod admission;
 mod bind;
 mod control;
 mod datagrams;
+mod drain;
 mod handle;
 mod launch;
+mod proxied;
 #[cfg(feature = "tls")]
 mod secure;
 mod service;
@@ -29,6 +31,7 @@ use anser_reactor::task::{Handler, Outcome};
 use self::bind::Place;
 pub(crate) use self::control::Control;
 use self::datagrams::UdpEndpoint;
+use self::drain::DrainTimes;
 pub use self::handle::ServerHandle;
 pub use self::service::Service;
 use crate::net::Target;
@@ -56,6 +59,8 @@ pub struct Server {
     /// TLS for the next `serve`, and the protocols that its service offers.
     #[cfg(feature = "tls")]
     tls: (Option<crate::tls::Acceptor>, &'static [&'static str]),
+    /// For the next `serve`.
+    proxy_protocol: bool,
     endpoints: Vec<Endpoint>,
     udp: Vec<UdpEndpoint>,
     admin: Option<Place>,
@@ -70,7 +75,7 @@ pub struct Server {
     queue_sizes: QueueSizes,
     max_connections: Option<usize>,
     descriptors_per_connection: usize,
-    drain_timeout: Duration,
+    drain: DrainTimes,
     share_port: bool,
     rebalance: bool,
     #[cfg(feature = "tokio")]
@@ -82,6 +87,7 @@ struct Endpoint {
     place: Place,
     limits: Limits,
     handler: Arc<dyn Fn(Conn) -> Handler + Send + Sync>,
+    proxy_protocol: bool,
     #[cfg(feature = "tls")]
     tls: Option<crate::tls::Acceptor>,
 }
@@ -97,6 +103,7 @@ impl Server {
             suggested: Limits::default(),
             #[cfg(feature = "tls")]
             tls: (None, &[]),
+            proxy_protocol: false,
             endpoints: Vec::new(),
             udp: Vec::new(),
             admin: None,
@@ -110,7 +117,7 @@ impl Server {
             queue_sizes: QueueSizes::default(),
             max_connections: None,
             descriptors_per_connection: 1,
-            drain_timeout: Duration::from_secs(30),
+            drain: DrainTimes::default(),
             share_port: false,
             rebalance: true,
             #[cfg(feature = "tokio")]
@@ -226,11 +233,6 @@ impl Server {
         Self { descriptors_per_connection: count.max(1), ..self }
     }
 
-    /// How long a drain lets work go on before it drops what is left. 30 s by default.
-    pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
-        Self { drain_timeout, ..self }
-    }
-
     /// Lets this user's other processes that ask for it listen on the same ports.
     /// By default a busy port is an error.
     pub fn share_port(self, share_port: bool) -> Self {
@@ -297,6 +299,7 @@ impl Server {
 
     fn mount(mut self, handler: impl Fn(Conn) -> Handler + Send + Sync + 'static) -> Self {
         let (handler, limits) = (Arc::new(handler), std::mem::take(&mut self.suggested));
+        let proxy_protocol = std::mem::take(&mut self.proxy_protocol);
         #[cfg(feature = "tls")]
         let tls = self.take_tls();
         for place in self.take_unserved() {
@@ -304,6 +307,7 @@ impl Server {
                 place,
                 limits,
                 handler: handler.clone(),
+                proxy_protocol,
                 #[cfg(feature = "tls")]
                 tls: tls.clone(),
             });

@@ -140,6 +140,11 @@ impl SimulatedServer {
         self.0.plan.switchboard.cores.clone()
     }
 
+    /// See [`ServerHandle::is_ready`](crate::ServerHandle::is_ready).
+    pub fn is_ready(&self) -> bool {
+        self.0.plan.control.is_ready()
+    }
+
     /// See [`ServerHandle::drain`](crate::ServerHandle::drain).
     pub fn drain(&self) {
         self.0.plan.control.give(Order::Drain);

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anser_reactor::task::abort_foreground;
 use anser_reactor::{Listener, begin_drain, enable_rebalancing, quiescent};
@@ -10,6 +9,7 @@ use anser_reactor::{Listener, begin_drain, enable_rebalancing, quiescent};
 use super::accept::Acceptor;
 use super::admission::Admission;
 use super::control::{Control, Milestone, Order};
+use super::drain::DrainTimes;
 use super::{Endpoint, Hook, UdpEndpoint};
 use crate::net::UdpSocket;
 use crate::sync::Switchboard;
@@ -23,8 +23,8 @@ pub(super) struct Plan {
     pub(super) udp: Vec<UdpEndpoint>,
     pub(super) constructors: Vec<Hook>,
     pub(super) stop_hooks: Vec<Hook>,
-    pub(super) drain_timeout: Duration,
     pub(super) rebalance: bool,
+    pub(super) drain: DrainTimes,
     pub(super) admission: Arc<Admission>,
     pub(super) control: Arc<Control>,
     pub(super) switchboard: Switchboard,
@@ -68,7 +68,12 @@ async fn serve(
     ready();
 
     plan.control.until(Order::Drain).await;
-    let deadline = time::now() + plan.drain_timeout;
+    let times = if plan.control.has_heir() { plan.drain.beside_an_heir() } else { plan.drain };
+    if !times.delay.is_zero() {
+        time::sleep(times.delay).await?;
+    }
+    let deadline = time::now() + times.timeout;
+    begin_drain(times.spread, times.grace);
     if timeout_at(deadline, drain(plan, accepting)).await.is_err() {
         abort_foreground();
     }
@@ -85,7 +90,6 @@ async fn serve(
 }
 
 async fn drain(plan: &Plan, accepting: Vec<JoinHandle<io::Result<()>>>) {
-    begin_drain();
     for acceptor in accepting {
         if let Err(error) = acceptor.await.flatten() {
             tracing::error!(%error, "a listener failed");

@@ -98,3 +98,45 @@ fn drain_drops_what_outlasts_its_timeout_and_then_runs_the_hooks() {
         Ok(())
     });
 }
+
+#[test]
+fn delayed_drain_fails_readiness_at_once_and_accepts_until_the_delay_is_over() {
+    const DELAY: Duration = Duration::from_secs(100);
+    reliable(30).run(async || {
+        let server = sim::start(server().serve(restful_echo).drain_delay(DELAY)).await?;
+        let idle = net::connect(server.local_addr()).await?;
+        assert!(server.is_ready());
+        let began = time::now();
+        server.drain();
+        assert!(!server.is_ready());
+        time::sleep(DELAY / 2).await?;
+        round_trip(*net::connect(server.local_addr()).await?, b"late").await?;
+        assert_eq!(idle.recv().await?, 0);
+        assert_eq!(began.elapsed().as_secs(), DELAY.as_secs());
+        server.join().await
+    });
+}
+
+#[test]
+fn spread_drain_closes_idle_connections_all_through_its_window() {
+    const QUARTER: Duration = Duration::from_secs(100);
+    reliable(10).run(async || {
+        let server = server().serve(restful_echo).drain_timeout(DRAIN_TIMEOUT);
+        let server = sim::start(server.drain_spread(QUARTER * 4)).await?;
+        let mut closings = Vec::new();
+        for _ in 0..100 {
+            let conn = net::connect(server.local_addr()).await?;
+            round_trip(*conn, b"hello").await?;
+            closings.push(task::spawn(async move { conn.closed().await.map(|()| time::now()) }));
+        }
+        // The last to have its turn has the grace to come.
+        let began = time::now() + Duration::from_secs(2);
+        server.drain();
+        let mut quarters = [0; 4];
+        for closing in closings {
+            quarters[(closing.await?? - began).div_duration_f64(QUARTER) as usize] += 1;
+        }
+        assert!(quarters.iter().all(|count| (10..=40).contains(count)), "{quarters:?}");
+        server.join().await
+    });
+}

@@ -8,6 +8,7 @@ mod fibers;
 mod files;
 mod moving;
 mod network;
+mod proxied;
 mod racing;
 mod rebalancing;
 mod simulator;

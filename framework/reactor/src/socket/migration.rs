@@ -9,7 +9,7 @@ use std::time::Duration;
 use anser_pool::{Id, Lease};
 
 use super::layer::Layer;
-use super::{Flags, Phase, Policy, Socket};
+use super::{Flags, Phase, Policy, Proxied, Socket};
 use crate::core::Core;
 use crate::link::Link;
 use crate::task::body::Emigrant;
@@ -31,6 +31,7 @@ pub(crate) struct Guest {
     input: Vec<u8>,
     unreported: usize,
     transform: Option<Box<dyn Transform>>,
+    proxied: Option<Box<Proxied>>,
 }
 
 impl Core {
@@ -99,6 +100,7 @@ impl Core {
 
     fn depart(&mut self, slot: u32, task: u32) -> Guest {
         let id = self.sockets.guest_ids.get(&slot).copied().unwrap_or(self.sockets.slots.id(slot));
+        let proxied = self.sockets.proxied(Conn(id)).map(Box::new);
         let mut socket = self.sockets.remove(slot);
         self.driver.release(socket.target(slot), true);
         socket.timer.take().map(|timer| self.timers.remove(timer));
@@ -119,6 +121,7 @@ impl Core {
             input: traffic.input.to_vec(),
             unreported: traffic.unreported,
             transform: traffic.layer.take().map(|layer| layer.transform),
+            proxied,
         };
         self.sockets.spare_traffic.reclaim(traffic);
         guest
@@ -130,6 +133,7 @@ impl Core {
         let slot = self.sockets.slots.insert(socket).slot();
         self.sockets.guests.insert(guest.id, slot);
         self.sockets.guest_ids.insert(slot, guest.id);
+        self.sockets.set_proxied(slot, guest.proxied.as_deref().copied());
         let traffic = self.sockets.traffic(slot);
         traffic.input = if guest.input.is_empty() { Lease::new() } else { guest.input[..].into() };
         (traffic.unreported, traffic.stall_timeout) = (guest.unreported, guest.stall_timeout);

@@ -17,6 +17,7 @@ mod layer;
 mod lifecycle;
 mod migration;
 mod output;
+mod proxied;
 mod settle;
 mod timeouts;
 mod traffic;
@@ -32,6 +33,8 @@ use rustc_hash::FxHashMap;
 
 use self::layer::Layer;
 pub(crate) use self::migration::Guest;
+pub use self::proxied::Proxied;
+pub(crate) use self::timeouts::IdleClosing;
 use self::traffic::{SpareTraffic, Traffic};
 use crate::core::with_core;
 use crate::driver::{Host, Target};
@@ -96,6 +99,7 @@ pub(crate) struct Sockets {
     /// Connections born elsewhere keep their ids; these tables map them to slots and back.
     guests: FxHashMap<Id, u32>,
     guest_ids: FxHashMap<u32, Id>,
+    proxied: FxHashMap<u32, Proxied>,
     touched: Vec<u32>,
     /// Sockets whose receive found no buffer, in the order in which they try again.
     starved: VecDeque<u32>,
@@ -103,6 +107,8 @@ pub(crate) struct Sockets {
     rules: Vec<Rules>,
     /// Whether something waits for the end of a send that this turn submitted.
     awaiting_send: bool,
+    /// Set by a drain.
+    pub(crate) idle_closing: Option<IdleClosing>,
 }
 
 /// All that an idle connection needs.
@@ -172,6 +178,8 @@ bitflags! {
         const SHARED = 1 << 21;
         /// Its handler has chosen a worker, so rebalancing leaves it alone.
         const PLACED = 1 << 22;
+        /// It has an entry among the proxied addresses.
+        const PROXIED = 1 << 23;
     }
 }
 
@@ -250,11 +258,13 @@ impl Sockets {
             slots: Slots::new(core),
             guests: FxHashMap::default(),
             guest_ids: FxHashMap::default(),
+            proxied: FxHashMap::default(),
             touched: Vec::new(),
             starved: VecDeque::new(),
             spare_traffic: SpareTraffic::default(),
             rules: vec![Rules { limits: Limits::default(), on_close: None }],
             awaiting_send: false,
+            idle_closing: None,
         }
     }
 
@@ -315,6 +325,9 @@ impl Sockets {
         let socket = self.slots.remove(slot);
         if socket.flags.contains(Flags::GUEST) {
             self.guest_ids.remove(&slot).and_then(|id| self.guests.remove(&id));
+        }
+        if socket.flags.contains(Flags::PROXIED) {
+            self.proxied.remove(&slot);
         }
         socket
     }

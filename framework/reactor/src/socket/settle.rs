@@ -1,6 +1,6 @@
 //! Where sockets meet the driver: completions come in, and operations go out.
 
-use super::{Flags, Limits, Phase, Socket};
+use super::{Flags, IdleClosing, Limits, Phase, Socket};
 use crate::Condition;
 use crate::core::{Alarm, Core};
 use crate::driver::{Completion, Driver, Host, Interest, Outcome};
@@ -21,7 +21,7 @@ pub(super) struct Settling<'a> {
     pub(super) operations: &'a Operations,
     pub(super) awaiting_send: &'a mut bool,
     pub(super) now: Instant,
-    pub(super) drain_began: Option<Instant>,
+    pub(super) idle_closing: &'a Option<IdleClosing>,
     /// Whether the loop waits to be quiescent, and so for every send.
     pub(super) winding_up: bool,
 }
@@ -92,7 +92,7 @@ impl Core {
             operations: &self.operations,
             awaiting_send: &mut self.sockets.awaiting_send,
             now: self.now,
-            drain_began: self.drain_began,
+            idle_closing: &self.sockets.idle_closing,
             winding_up: self.awaiting_quiescence.is_some(),
         };
         socket.settle_output(turn);

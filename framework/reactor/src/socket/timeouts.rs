@@ -3,6 +3,7 @@
 //! One timer serves them all. It may fire early and is then set again, so a busy
 //! connection pushes its timeouts back by storing a time, without touching the wheel.
 
+use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::settle::Settling;
@@ -12,10 +13,10 @@ use crate::core::{Alarm, Core};
 use crate::link::Link;
 use crate::time::Instant;
 
-/// How long a receive at rest may idle during a drain: time for a request already on its way.
-const DRAIN_GRACE: Duration = Duration::from_millis(250);
 /// A closing socket that has delivered everything ends after this long without input.
 const LINGER_QUIET: Duration = Duration::from_secs(2);
+/// The same, during a drain.
+const LINGER_QUIET_IN_DRAIN: Duration = Duration::from_millis(250);
 /// A blocked socket is looked at this many times in each stall timeout.
 const STALL_CHECKS: u32 = 4;
 
@@ -30,6 +31,25 @@ pub(super) struct Progress {
     unacknowledged: usize,
     /// Whether input came since the last check, while lingering.
     heard: bool,
+}
+
+/// When a drain times out the receives at rest.
+pub(crate) struct IdleClosing {
+    pub(crate) began: Instant,
+    /// Each socket has its turn within this long.
+    pub(crate) spread: Duration,
+    /// How long it must then be silent: time for a request that is on its way.
+    pub(crate) grace: Duration,
+}
+
+impl IdleClosing {
+    #[cold]
+    fn due(&self, fd: RawFd, idle_since: Instant) -> Instant {
+        // Multiples of the golden ratio scatter any run of descriptors evenly.
+        let place = fd.cast_unsigned().wrapping_mul(0x9e37_79b9);
+        let turn = self.began + self.spread / (1 << 16) * (place >> 16);
+        turn.max(idle_since) + self.grace
+    }
 }
 
 impl Sockets {
@@ -59,7 +79,7 @@ impl Socket {
         }
         let check_due = self.peek(|traffic| traffic.progress.map(|progress| progress.check_due));
         let due =
-            self.recv_due(turn.limits, turn.drain_began).min(check_due.unwrap_or(Instant::NEVER));
+            self.recv_due(turn.limits, turn.idle_closing).min(check_due.unwrap_or(Instant::NEVER));
         match self.timer.get() {
             _ if due == Instant::NEVER => {}
             Some(key) => turn.timers.hasten(key, due),
@@ -74,7 +94,7 @@ impl Socket {
 
     /// When the waiting receive times out.
     #[inline]
-    fn recv_due(&self, limits: &Limits, drain_began: Option<Instant>) -> Instant {
+    fn recv_due(&self, limits: &Limits, idle_closing: &Option<IdleClosing>) -> Instant {
         if !self.reader.is_some() || self.flags.contains(Flags::TIMED_OUT) {
             return Instant::NEVER;
         }
@@ -82,9 +102,9 @@ impl Socket {
             Some(timeout) if self.deadline == Instant::NEVER => self.idle_since + timeout,
             _ => self.deadline,
         };
-        match drain_began {
-            Some(began) if self.flags.contains(Flags::AT_REST) => {
-                due.min(began.max(self.idle_since) + DRAIN_GRACE)
+        match idle_closing {
+            Some(closing) if self.flags.contains(Flags::AT_REST) => {
+                due.min(closing.due(self.fd, self.idle_since))
             }
             _ => due,
         }
@@ -115,7 +135,7 @@ impl Core {
     fn check_interval(&self, slot: u32) -> Duration {
         match (self.sockets.slots[slot].is_lingering(), self.drain_began) {
             (true, None) => LINGER_QUIET,
-            (true, Some(_)) => DRAIN_GRACE,
+            (true, Some(_)) => LINGER_QUIET_IN_DRAIN,
             _ => self.sockets.stall_timeout(slot) / STALL_CHECKS,
         }
     }
@@ -128,7 +148,8 @@ impl Core {
             return;
         }
         let socket = &self.sockets.slots[slot];
-        if socket.recv_due(socket.limits(&self.sockets.rules), self.drain_began) <= self.now {
+        let limits = socket.limits(&self.sockets.rules);
+        if socket.recv_due(limits, &self.sockets.idle_closing) <= self.now {
             self.check_recv(slot);
         }
         let progress = self.sockets.slots[slot].peek(|traffic| traffic.progress);
