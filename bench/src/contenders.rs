@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use crate::workloads::Service::{
-    self, App, Axum, Chat, Echo, FileReads, Files, Http, Http2, Http2App, Http2Tls, HttpClose,
-    Https, Middleware, Postgres, Proxy, Resp, Udp, WebSocket,
+    self, App, Axum, BulkEcho, Chat, Echo, FileReads, Files, Http, Http2, Http2App, Http2Tls,
+    HttpBytes, HttpClose, Https, Middleware, Postgres, Proxy, Resp, Spin, Udp, WebSocket,
 };
 
 const HAPROXY_CONFIG: &str = include_str!("../peers/haproxy.cfg");
@@ -35,31 +35,40 @@ pub enum Role {
 #[rustfmt::skip]
 pub fn all() -> Vec<(&'static [Service], Contender)> {
     let ours = |name, command| Contender::new(name, Role::Ours, &format!("{{ours}}/{command} --listen {{addr}} --workers 1"));
+    let two_workers = |name, rebalance| Contender::new(name, Role::Ours, &format!("{{ours}}/http-server --listen {{addr}} --workers 2 --rebalance {rebalance}"));
     let peer = |name, command| Contender::new(name, Role::Peer, command);
     let nginx = |config| Contender { config, ..peer("nginx", "/usr/sbin/nginx -e stderr -c {config}") };
     let haproxy = |name, config| Contender { config, ..peer(name, "/usr/sbin/haproxy -db -f {config}") };
     vec![
-        (&[Echo], ours("anser", "echo-server")),
-        (&[Echo], ours("anser-async", "echo-server-async")),
-        (&[Echo], ours("anser-epoll", "echo-server --driver epoll")),
+        (&[BulkEcho], peer("tokio", "{peers}/tokio-echo {addr} 65536")),
+        (&[Echo, BulkEcho], ours("anser", "echo-server")),
+        (&[Echo, BulkEcho], ours("anser-async", "echo-server-async")),
+        (&[Echo, BulkEcho], ours("anser-fiber", "echo-server-fiber")),
+        (&[Echo, BulkEcho], ours("anser-epoll", "echo-server --driver epoll")),
         (&[Echo], peer("tokio", "{peers}/tokio-echo {addr}")),
         (&[Echo], peer("monoio", "{peers}/monoio-echo {addr}")),
         (&[Echo], peer("compio", "{peers}/compio-echo {addr} {connections}")),
         (&[Echo], peer("ringline", "{peers}/ringline-echo {addr}")),
 
-        (&[Http, HttpClose], ours("anser", "http-server")),
-        (&[Http, HttpClose], ours("anser-epoll", "http-server --driver epoll")),
-        (&[Http, HttpClose], peer("hyper", "{peers}/hyper-http {addr}")),
+        (&[Http, HttpBytes, HttpClose], ours("anser", "http-server")),
+        (&[Http, HttpBytes, HttpClose], ours("anser-epoll", "http-server --driver epoll")),
+        (&[Http, HttpBytes, HttpClose], peer("hyper", "{peers}/hyper-http {addr}")),
         // It ignores `Connection: close`.
         (&[Http], peer("may_minihttp", "{peers}/may-http {addr}")),
         (&[Http, HttpClose], peer("libh2o", "{peers}/h2o-http {port}")),
         (&[Http, HttpClose], nginx(NGINX_CONFIG.to_owned())),
+
+        (&[Spin], two_workers("anser-off", "off")),
+        (&[Spin], two_workers("anser", "on")),
+        (&[Spin], peer("hyper", "{peers}/hyper-spin {addr}")),
+        (&[Spin], peer("hyper-stealing", "{peers}/hyper-spin {addr} stealing")),
 
         (&[App, Middleware], ours("anser", "http-app")),
         (&[App, Middleware], peer("hyper", "{peers}/hyper-app {addr}")),
         (&[App], peer("may_minihttp", "{peers}/may-app {addr}")),
         (&[App, Middleware], peer("axum", "{peers}/axum-app {addr}")),
         (&[Axum], ours("anser", "axum-server")),
+        (&[Axum], ours("anser-epoll", "axum-server --driver epoll")),
         (&[Axum], peer("tokio", "{peers}/axum-app {addr} example")),
         (&[Files], nginx(NGINX_CONFIG.to_owned())),
         (&[Files], Contender { name: "nginx-sendfile".to_owned(), ..nginx(NGINX_CONFIG.replace("sendfile off", "sendfile on")) }),

@@ -41,6 +41,13 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// With the percentiles of `nanos`.
+    pub fn timed(requests: u64, elapsed: Duration, nanos: &Histogram<u64>) -> Self {
+        let at = |quantile| Duration::from_nanos(nanos.value_at_quantile(quantile));
+        let latency = [0.5, 0.99, 0.999].map(|quantile| (!nanos.is_empty()).then(|| at(quantile)));
+        Self { requests, elapsed, latency }
+    }
+
     pub fn requests_per_second(&self) -> f64 {
         self.requests as f64 / self.elapsed.as_secs_f64()
     }
@@ -157,15 +164,8 @@ impl Generator {
 
     /// Sums up the runs since the last call.
     pub fn take_traffic(&mut self) -> Traffic {
-        let quantile = |quantile| {
-            (!self.latencies.is_empty())
-                .then(|| Duration::from_nanos(self.latencies.value_at_quantile(quantile)))
-        };
-        let traffic = Traffic {
-            requests: std::mem::take(&mut self.requests),
-            latency: [0.5, 0.99, 0.999].map(quantile),
-            elapsed: std::mem::take(&mut self.elapsed),
-        };
+        let requests = std::mem::take(&mut self.requests);
+        let traffic = Traffic::timed(requests, std::mem::take(&mut self.elapsed), &self.latencies);
         self.latencies.reset();
         traffic
     }

@@ -1,6 +1,8 @@
 //! Anser's benchmark: a runner that compares servers, and the floor and load generator that it
 //! uses. `docs/performance.md` describes the method.
 
+mod bulk;
+mod chart;
 mod contenders;
 mod exchange;
 mod floor;
@@ -12,6 +14,7 @@ mod ring;
 mod round;
 mod runner;
 mod server;
+mod skew;
 #[cfg(test)]
 mod skip;
 mod tls;

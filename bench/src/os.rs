@@ -8,6 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use core_affinity::CoreId;
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 /// Raises the soft limit on descriptors to the hard one, for children too, and returns it.
 pub fn raise_descriptor_limit() -> io::Result<u64> {
@@ -36,12 +37,17 @@ pub fn cpu_time(pid: u32) -> io::Result<Duration> {
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
-/// Makes `command` run on `core` alone, and die with the calling thread.
-pub fn confine(command: &mut Command, core: CoreId) -> &mut Command {
+/// Lets this thread, and those that it starts, run on `cores` alone.
+pub fn pin(cores: &[CoreId]) -> io::Result<()> {
+    let mut set = CpuSet::new();
+    cores.iter().for_each(|core| set.set(core.id));
+    Ok(sched_setaffinity(None, &set)?)
+}
+
+/// Makes `command` run on `cores` alone, and die with the calling thread.
+pub fn confine(command: &mut Command, cores: Vec<CoreId>) -> &mut Command {
     let prepare = move || {
-        if !core_affinity::set_for_current(core) {
-            return Err(io::Error::last_os_error());
-        }
+        pin(&cores)?;
         // SAFETY: This `prctl` takes only integers.
         check(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) })
     };

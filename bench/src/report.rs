@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::chart::{Bar, Panel};
 use crate::contenders::{Contender, Role};
 use crate::generator::Traffic;
 use crate::workloads::Workload;
@@ -44,14 +45,28 @@ pub fn describe(workload: &Workload) -> String {
     format!("{}, {} connection{plural}", workload.about, workload.connections)
 }
 
+/// Each round's cost as a multiple of the first contender's.
+fn ratios(samples: &[Sample], base: &[Sample]) -> Spread {
+    Spread::of(samples.iter().zip(base).map(|(own, base)| own.cost() / base.cost()))
+}
+
+/// Bars that are the first contender's cost times each one's median ratio to it.
+pub fn panel(workload: &Workload, results: &[(&Contender, Vec<Sample>)]) -> Panel {
+    let bars = results.iter().map(|(contender, samples)| {
+        let base = &results[0].1;
+        let micros =
+            Spread::of(base.iter().map(Sample::cost)).median * ratios(samples, base).median;
+        Bar { name: contender.name.clone(), role: contender.role, micros }
+    });
+    Panel { title: describe(workload), bars: bars.collect() }
+}
+
 /// The table of CPU, throughput and latency. Ratios and overheads are to the first contender.
 pub fn speed(results: &[(&Contender, Vec<Sample>)]) -> String {
     let Some((base, base_samples)) = results.first() else {
         return String::new();
     };
-    let ratios = |samples: &[Sample]| {
-        Spread::of(samples.iter().zip(base_samples).map(|(own, base)| own.cost() / base.cost()))
-    };
+    let ratios = |samples: &[Sample]| ratios(samples, base_samples);
     let base_cost = Spread::of(base_samples.iter().map(Sample::cost)).median;
     let overhead = |samples: &[Sample]| (ratios(samples).median - 1.0) * base_cost;
     let peers = results.iter().filter(|(contender, _)| contender.role == Role::Peer);

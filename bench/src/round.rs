@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::bulk::SlowReaders;
 use crate::contenders::Contender;
 use crate::exchange::Exchange;
 use crate::generator::{Generator, Pace};
@@ -37,12 +38,13 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    pub fn closed_loop(&self, exchange: Exchange) -> Vec<Result<Sample>> {
+    pub fn closed_loop(&self, exchange: Exchange, slow_readers: u32) -> Vec<Result<Sample>> {
         let slice_count = self
             .duration
             .div_duration_f64(SLICE.max(SLICE_PER_CONNECTION * self.connections))
             .ceil() as u32;
-        let mut sessions = self.each(|contender| Session::start(self, contender, exchange));
+        let mut sessions =
+            self.each(|contender| Session::start(self, contender, exchange, slow_readers));
         for slice in 1..=slice_count {
             let total = self.duration * slice / slice_count;
             for outcome in &mut sessions {
@@ -60,7 +62,7 @@ impl Round<'_> {
     /// The load is not sliced, because the cold start of each slice would be the tail of the latency.
     pub fn half_load(&self, exchange: Exchange) -> Vec<Result<Sample>> {
         let measure = |contender: &Contender, pace, duration| {
-            let mut session = Session::start(self, contender, exchange)?;
+            let mut session = Session::start(self, contender, exchange, 0)?;
             session.run(pace, duration)?;
             session.finish()
         };
@@ -115,6 +117,13 @@ impl Round<'_> {
         })
     }
 
+    pub fn skewed(&self, load: Option<f64>) -> Vec<Result<Sample>> {
+        self.each(|contender| {
+            let server = Server::start(contender, self.site, self.connections)?;
+            crate::skew::run(&server, self.connections, self.duration, load)
+        })
+    }
+
     pub fn idle_tls(&self) -> Vec<Result<Memory>> {
         self.each(|contender| {
             let server = Server::start(contender, self.site, self.connections)?;
@@ -146,16 +155,23 @@ impl Round<'_> {
 /// A server with our generator connected to it, warmed up, and on the clock.
 struct Session {
     generator: Generator,
+    slow_readers: SlowReaders,
     server: Server,
     cpu_before: Duration,
 }
 
 impl Session {
-    fn start(round: &Round, contender: &Contender, exchange: Exchange) -> Result<Self> {
+    fn start(
+        round: &Round,
+        contender: &Contender,
+        exchange: Exchange,
+        slow_readers: u32,
+    ) -> Result<Self> {
         let server = Server::start(contender, round.site, round.connections)?;
+        let slow_readers = SlowReaders::connect(server.address, slow_readers)?;
         let mut generator = Generator::new(server.address, exchange, round.connections)?;
         generator.connect(round.connections)?;
-        let mut session = Self { generator, server, cpu_before: Duration::ZERO };
+        let mut session = Self { generator, slow_readers, server, cpu_before: Duration::ZERO };
         session.run(Pace::ClosedLoop, WARM_UP)?;
         session.generator.take_traffic();
         session.cpu_before = session.server.cpu_time()?;
@@ -163,6 +179,7 @@ impl Session {
     }
 
     fn run(&mut self, pace: Pace, duration: Duration) -> Result<()> {
+        self.slow_readers.sip()?;
         // If the server has died, its last words say more than the client's error.
         self.generator
             .run(pace, duration)

@@ -8,11 +8,13 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, value_parser};
 
+use crate::chart::{Chart, Panel};
 use crate::contenders::{self, Contender};
-use crate::report;
+use crate::report::Sample;
 use crate::round::Round;
 use crate::server::Site;
 use crate::workloads::{self, Method, Workload};
+use crate::{os, report};
 
 /// What to compare, and for how long.
 #[derive(Args)]
@@ -29,6 +31,12 @@ pub struct Options {
     /// Enter the first contender twice, to show how far equal servers differ
     #[arg(long)]
     self_check: bool,
+    /// Run each workload with these counts of connections, in place of its own
+    #[arg(short = 'n', long, value_name = "N,...", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    connections: Vec<u32>,
+    /// Also draw the CPU costs, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// How many rounds to run
     #[arg(short, long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
@@ -41,6 +49,15 @@ pub struct Options {
     /// The directory of the built peers
     #[arg(long, value_name = "DIR", env = "ANSER_PEERS", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/target/release"))]
     peers: PathBuf,
+}
+
+impl Options {
+    fn connection_counts<'a>(&'a self, workload: &'a Workload) -> &'a [u32] {
+        match &self.connections[..] {
+            [] => std::slice::from_ref(&workload.connections),
+            counts => counts,
+        }
+    }
 }
 
 fn workload_names() -> PossibleValuesParser {
@@ -62,29 +79,41 @@ pub fn run(options: &Options) -> Result<()> {
     if cores.len() == 1 {
         eprintln!("warning: the server and the load share one core, so the figures mean little");
     }
-    ensure!(core_affinity::set_for_current(load_core), "cannot pin the load to a core");
     let beside_us =
         std::env::current_exe()?.parent().context("this program is in no directory")?.to_owned();
     let site = Site {
         ours: options.ours.clone().unwrap_or(beside_us),
         peers: options.peers.clone(),
-        core: server_core,
+        cores: vec![server_core],
     };
 
-    let mut failure_count = 0;
+    let (mut failure_count, mut panels) = (0, Vec::new());
     for workload in workloads::ALL {
         if options.workloads.is_empty()
             || options.workloads.iter().any(|name| name == workload.name)
         {
-            failure_count += compare(workload, options, &site);
+            let (mut site, mut load_cores) = (site.clone(), vec![load_core]);
+            if let Method::Skewed { .. } = workload.method {
+                load_cores.push(server_core);
+                site.cores = load_cores.clone();
+            }
+            os::pin(&load_cores).context("cannot pin the load to its core")?;
+            for &connections in options.connection_counts(workload) {
+                let workload = Workload { connections, ..*workload };
+                failure_count += compare(&workload, options, &site, &mut panels);
+            }
         }
+    }
+    if let Some(path) = &options.chart {
+        std::fs::write(path, Chart(&panels).to_string())
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     ensure!(failure_count == 0, "{failure_count} of the contenders failed");
     Ok(())
 }
 
 /// Prints one workload's table, and returns how many contenders failed.
-fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
+fn compare(workload: &Workload, options: &Options, site: &Site, panels: &mut Vec<Panel>) -> usize {
     let contenders = choose_contenders(workload, options);
     if contenders.is_empty() {
         eprintln!("{}: none of the chosen contenders serves it", workload.name);
@@ -99,17 +128,20 @@ fn compare(workload: &Workload, options: &Options, site: &Site) -> usize {
     };
     let mut contest = Contest { name: workload.name, round, failures: Vec::new() };
     let rounds = options.rounds;
+    let mut speed = |measure: &dyn Fn(&Round) -> Vec<Result<Sample>>| {
+        let results = contest.play(rounds, measure);
+        panels.push(report::panel(workload, &results));
+        report::speed(&results)
+    };
     let table = match workload.method {
-        Method::ClosedLoop(exchange) => {
-            report::speed(&contest.play(rounds, |round| round.closed_loop(exchange)))
+        Method::ClosedLoop(exchange) => speed(&|round| round.closed_loop(exchange, 0)),
+        Method::AmongSlowReaders(exchange) => {
+            speed(&|round| round.closed_loop(exchange, round.connections))
         }
-        Method::HalfLoad(exchange) => {
-            report::speed(&contest.play(rounds, |round| round.half_load(exchange)))
-        }
-        Method::Tool(tool) => report::speed(&contest.play(rounds, |round| round.with_tool(tool))),
-        Method::TlsLoop { storm } => {
-            report::speed(&contest.play(rounds, |round| round.tls_loop(storm)))
-        }
+        Method::HalfLoad(exchange) => speed(&|round| round.half_load(exchange)),
+        Method::Tool(tool) => speed(&|round| round.with_tool(tool)),
+        Method::TlsLoop { storm } => speed(&|round| round.tls_loop(storm)),
+        Method::Skewed { load } => speed(&|round| round.skewed(load)),
         // Memory does not drift with the machine's speed, so one round is enough.
         Method::Idle(exchange) => report::memory(&contest.play(1, |round| round.idle(exchange))),
         Method::IdleTls => report::memory(&contest.play(1, |round| round.idle_tls())),

@@ -20,12 +20,13 @@ const START_TIME_MAX: Duration = Duration::from_secs(20);
 const SETTLING_TIME: Duration = Duration::from_millis(5);
 
 /// Where servers are found and where they run.
+#[derive(Clone)]
 pub struct Site {
     /// The directory of Anser's example servers.
     pub ours: PathBuf,
     /// The directory of the peers.
     pub peers: PathBuf,
-    pub core: CoreId,
+    pub cores: Vec<CoreId>,
 }
 
 /// A server that accepts connections until it is dropped.
@@ -75,7 +76,7 @@ impl Server {
         let mut words = contender.command.split_whitespace().map(fill);
         let program = words.next().context("the command is empty")?;
         let log = File::create(scratch.path().join("log"))?;
-        let child = os::confine(&mut Command::new(&program), site.core)
+        let child = os::confine(&mut Command::new(&program), site.cores.clone())
             .args(words)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)

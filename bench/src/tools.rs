@@ -25,6 +25,10 @@ pub enum Tool {
     WrkFile { size: usize },
     /// Requests for `/bytes/1048576`, which a server may take from `file.txt`.
     WrkMebibyte,
+    /// Requests for `/bytes/{size}`.
+    WrkBytes { size: usize },
+    /// Our own client, for echoes too large for the generator.
+    BulkEcho { size: usize },
     /// Our own client, with a full TLS handshake for each request.
     Handshakes,
     /// `streams` requests at a time on each connection.
@@ -81,6 +85,10 @@ impl Tool {
                 fs::write(server.scratch.path().join("file.txt"), vec![b'x'; 1 << 20])?;
                 BROWSER.run_on("/bytes/1048576", server, count, duration)
             }
+            Self::WrkBytes { size } => {
+                BROWSER.run_on(&format!("/bytes/{size}"), server, count, duration)
+            }
+            Self::BulkEcho { size } => crate::bulk::echo(server.address, count, size, duration),
             Self::Handshakes => tls::handshakes(server, duration),
             Self::H2load { streams, asking } => {
                 let mut h2load = command("h2load", duration);

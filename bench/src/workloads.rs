@@ -4,6 +4,7 @@ use crate::exchange::{BROWSER_FIELDS, Exchange, Page};
 use crate::tools::{Asking, Tool};
 
 /// A load, and the servers that it applies to.
+#[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
     pub about: &'static str,
@@ -18,7 +19,13 @@ pub struct Workload {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Service {
     Echo,
+    /// Echo with buffers for large messages.
+    BulkEcho,
     Http,
+    /// HTTP/1.1 with `/bytes/{n}` as well.
+    HttpBytes,
+    /// `/spin/{us}` on two threads.
+    Spin,
     /// HTTP/1.1 that closes the connection when a request asks it to.
     HttpClose,
     /// The routes of `http-app`, but for the one with middleware.
@@ -54,6 +61,10 @@ pub enum Service {
 pub enum Method {
     /// Speed under our generator's closed loop.
     ClosedLoop(Exchange),
+    /// The same, while as many other clients sip at long downloads.
+    AmongSlowReaders(Exchange),
+    /// Speed with [all connections on one of two workers](crate::skew).
+    Skewed { load: Option<f64> },
     /// Speed under our generator, at half the rate that the first contender reaches in a closed loop
     /// at the start of the round.
     HalfLoad(Exchange),
@@ -69,6 +80,22 @@ pub enum Method {
 
 const ECHO: Exchange = Exchange::Echo { size: 64 };
 const BROWSER: Exchange = Exchange::Http { page: Page::HELLO, fields: BROWSER_FIELDS, depth: 1 };
+
+/// A path of 1 KiB and 6 KiB of cookies.
+const LONG: Exchange = {
+    const fn padded<const N: usize>(start: &str) -> [u8; N] {
+        let mut text = [b'k'; N];
+        text.split_at_mut(start.len()).0.copy_from_slice(start.as_bytes());
+        text
+    }
+    const fn text(bytes: &[u8]) -> &str {
+        let Ok(text) = str::from_utf8(bytes) else { panic!("it is ASCII") };
+        text
+    }
+    const TARGET: &str = text(&const { padded::<1024>("/?next=") });
+    const COOKIE: &str = text(&const { padded::<3072>("Cookie: session=") });
+    Exchange::Http { page: Page { target: TARGET, ..Page::HELLO }, fields: &[COOKIE; 2], depth: 1 }
+};
 
 const fn browse(page: Page) -> Method {
     Method::ClosedLoop(Exchange::Http { page, fields: BROWSER_FIELDS, depth: 1 })
@@ -93,6 +120,22 @@ pub const ALL: &[Workload] = {
         Workload {
             name: "echo-1", about: "64 B echo",
             service: Echo, floor: Some("echo"), connections: 1, method: ClosedLoop(ECHO),
+        },
+        Workload {
+            name: "echo-16", about: "16 B echo",
+            service: Echo, floor: Some("echo"), connections: 100, method: ClosedLoop(Exchange::Echo { size: 16 }),
+        },
+        Workload {
+            name: "echo-16k", about: "16 KiB echo",
+            service: BulkEcho, floor: None, connections: 100, method: ClosedLoop(Exchange::Echo { size: 16 << 10 }),
+        },
+        Workload {
+            name: "echo-1m", about: "1 MiB echo",
+            service: BulkEcho, floor: None, connections: 4, method: Method::Tool(Tool::BulkEcho { size: 1 << 20 }),
+        },
+        Workload {
+            name: "echo-16m", about: "16 MiB echo",
+            service: BulkEcho, floor: None, connections: 4, method: Method::Tool(Tool::BulkEcho { size: 16 << 20 }),
         },
         Workload {
             name: "echo-half", about: "64 B echo at half load",
@@ -125,6 +168,30 @@ pub const ALL: &[Workload] = {
             name: "http-close", about: "HTTP/1.1, one request a connection, from wrk",
             service: HttpClose, floor: Some("http-close"), connections: 64,
             method: Method::Tool(Tool::Wrk { fields: &["Connection: close"], depth: 1 }),
+        },
+        Workload {
+            name: "http-long", about: "HTTP/1.1 with a 1 KiB target and 6 KiB of cookies",
+            service: Http, floor: Some("http"), connections: 100, method: ClosedLoop(LONG),
+        },
+        Workload {
+            name: "http-1m", about: "HTTP/1.1 responses of 1 MiB, from wrk",
+            service: HttpBytes, floor: None, connections: 4, method: Method::Tool(Tool::WrkBytes { size: 1 << 20 }),
+        },
+        Workload {
+            name: "http-16m", about: "HTTP/1.1 responses of 16 MiB, from wrk",
+            service: HttpBytes, floor: None, connections: 4, method: Method::Tool(Tool::WrkBytes { size: 16 << 20 }),
+        },
+        Workload {
+            name: "http-slow", about: "HTTP/1.1 among as many slow readers",
+            service: HttpBytes, floor: None, connections: 100, method: Method::AmongSlowReaders(BROWSER),
+        },
+        Workload {
+            name: "skew", about: "500 µs requests, all starting on one of two workers",
+            service: Spin, floor: None, connections: 16, method: Method::Skewed { load: None },
+        },
+        Workload {
+            name: "skew-fixed", about: "the same at random times, for 85% of one core",
+            service: Spin, floor: None, connections: 16, method: Method::Skewed { load: Some(0.85) },
         },
         Workload {
             name: "http-half", about: "HTTP/1.1 with browser headers at half load",

@@ -8,6 +8,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use may_minihttp::{HttpServer, HttpService};
 use socket2::{Domain, Socket, Type};
+use tokio::runtime::Builder;
 
 /// The size of an echo server's receive buffers.
 pub const BUFFER_SIZE: usize = 4096;
@@ -28,6 +29,7 @@ pub fn listener() -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_tcp_nodelay(true)?;
     socket.set_reuse_address(true)?;
+    socket.set_reuse_port(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())
@@ -39,10 +41,20 @@ pub fn serve_on_tokio<F>(serve: impl Fn(tokio::net::TcpStream) -> F) -> io::Resu
 where
     F: Future<Output: Send> + Send + 'static,
 {
+    serve_on(&mut Builder::new_current_thread(), serve)
+}
+
+/// Runs `serve` for each connection on any tokio runtime.
+pub fn serve_on<F>(
+    runtime: &mut Builder,
+    serve: impl Fn(tokio::net::TcpStream) -> F,
+) -> io::Result<()>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
     let listener = listener()?;
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    runtime.block_on(async {
+    runtime.enable_io().build()?.block_on(async {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         loop {
             tokio::spawn(serve(listener.accept().await?.0));
