@@ -6,7 +6,8 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{Address, Operation, Stream, Target, is_cancellation, operation};
+use super::{Address, Operation, Stream, Target, operation};
+use crate::task::is_cancellation;
 use crate::{PooledFuture, time};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

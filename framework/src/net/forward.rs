@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anser_reactor::raw;
 
-use super::{Conn, Operation, is_cancellation, operation};
-use crate::{Either, join, select, time};
+use super::{Operation, operation};
+use crate::task::is_cancellation;
+use crate::{Conn, Either, join, select, time};
 
 /// From this size on, the copies that a splice saves outweigh its two system calls.
 const BULK_MIN: usize = 16 << 10;

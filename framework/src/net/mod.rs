@@ -10,8 +10,7 @@ mod udp;
 use std::io;
 
 pub use anser_reactor::transform::TlsInfo;
-pub use anser_reactor::{Address, Conn, Datagram, Flush, Payload, Recv, SocketOption, Stream};
-use rustix::io::Errno;
+pub use anser_reactor::{Address, Datagram, Flush, Payload, Recv, SocketOption, Stream};
 
 pub use self::connect::{connect, connect_timeout};
 pub use self::forward::{forward, relay};
@@ -26,8 +25,4 @@ pub type Operation<'a, T> = Polled<PooledFuture<'a, io::Result<T>>>;
 
 fn operation<'a, T>(work: impl Future<Output = io::Result<T>> + 'a) -> Operation<'a, T> {
     Polled(PooledFuture::new(work))
-}
-
-fn is_cancellation(error: &io::Error) -> bool {
-    Errno::from_io_error(error) == Some(Errno::CANCELED)
 }
