@@ -20,13 +20,12 @@
 //! }
 //! ```
 
-#![forbid(unsafe_code)]
-
 mod admin;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod combine;
 #[cfg(feature = "fiber")]
+#[allow(unsafe_code)]
 pub mod fiber;
 pub mod fs;
 pub mod net;

@@ -5,25 +5,26 @@
 //! can serve a connection without blocking the core.
 //!
 //! ```no_run
-//! use std::io::{BufRead, Write};
+//! use std::io::{self, BufRead, Write};
 //!
-//! use anser::{Server, fiber};
+//! use anser::fiber::{self, Fiber};
+//! use anser::{Conn, Server};
 //!
-//! Server::bind("127.0.0.1:7000")
-//!     .serve(|conn| {
-//!         fiber::run(move |fiber| {
-//!             for line in fiber.stream(conn).lines() {
-//!                 writeln!(fiber.stream(conn), "{}", line?.to_uppercase())?;
-//!             }
-//!             Ok(())
-//!         })
-//!     })
-//!     .run()?;
-//! # std::io::Result::Ok(())
+//! fn shout(fiber: &Fiber<'_>, conn: Conn) -> io::Result<()> {
+//!     for line in fiber.stream(conn).lines() {
+//!         writeln!(fiber.stream(conn), "{}", line?.to_uppercase())?;
+//!     }
+//!     Ok(())
+//! }
+//!
+//! // SAFETY: `shout` uses no thread-local.
+//! let handler = |conn: Conn| unsafe { fiber::run(move |fiber| shout(fiber, conn)) };
+//! Server::bind("127.0.0.1:7000").serve(handler).run()?;
+//! # io::Result::Ok(())
 //! ```
 //!
-//! Other tasks run on the thread whenever a fiber waits. So do not wait while holding a lock, or
-//! inside a call that lends a value through a thread-local, as `scoped-tls` does.
+//! Other tasks run on the thread whenever a fiber waits. That is why [`run`] is `unsafe`, and why
+//! waiting while holding a lock can deadlock the worker.
 
 mod stacks;
 mod stream;
@@ -48,10 +49,21 @@ use crate::{Armed, Conn, Event, Failure, Polled, Wait};
 const REFUSALS_MAX: u32 = 1000;
 
 /// Runs `body` on a stack of 1 MiB, of which the process has up to 16,384; see [`Stacks::run`].
-pub fn run<T: 'static>(body: impl FnOnce(&Fiber<'_>) -> io::Result<T> + 'static) -> Run<T> {
+///
+/// # Safety
+///
+/// `body` must not wait while it lends a reference through a thread-local, or holds one that it
+/// got from a thread-local. Interfaces such as `scoped-tls` and `LocalKey::with` are sound because
+/// a thread's calls end in the reverse of the order in which they began. A waiting fiber breaks
+/// that order: the lender can return, or the thread end, while the borrower is still suspended.
+///
+/// Borrows of the fiber's own stack, as by `thread::scope` or `pin!`, need no care. That stack
+/// is reused only once `body` has ended.
+pub unsafe fn run<T: 'static>(body: impl FnOnce(&Fiber<'_>) -> io::Result<T> + 'static) -> Run<T> {
     // Each takes two mappings, and Linux allows a process 65,530 by default.
     static DEFAULT: Stacks = Stacks::new(1 << 20, 16_384);
-    DEFAULT.run(body)
+    // SAFETY: The caller makes the same promise.
+    unsafe { DEFAULT.run(body) }
 }
 
 /// What a fiber's body waits with. It cannot leave the body.

@@ -39,7 +39,11 @@ impl Stacks {
     /// Runs `body` on one of these stacks, once the result is awaited. A panic is passed on.
     ///
     /// Fails with `QuotaExceeded` if all are in use.
-    pub fn run<T: 'static>(
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](super::run).
+    pub unsafe fn run<T: 'static>(
         &'static self,
         body: impl FnOnce(&Fiber<'_>) -> io::Result<T> + 'static,
     ) -> Run<T> {

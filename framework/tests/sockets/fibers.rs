@@ -1,13 +1,17 @@
 //! Blocking-style code on stacks of its own.
 
+#![allow(unsafe_code)]
+
 use std::future::pending;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::{hint, thread};
+use std::sync::mpsc;
+use std::{hint, mem, thread};
 
-use anser::fiber::{self, Fiber, Stacks};
+use anser::coroutine::{Coroutine, Step};
+use anser::fiber::{self, Fiber, Run, Stacks};
 use anser::{Conn, Driver, block_on, join, task, time};
 
 use crate::support::*;
@@ -18,9 +22,20 @@ on_both_drivers!(
     dropped_fiber_ends_its_body_and_loses_no_byte,
 );
 
+fn on_fiber<T>(body: impl FnOnce(&Fiber<'_>) -> io::Result<T> + 'static) -> Run<T> {
+    // SAFETY: No body in this file waits with a reference from or in a thread-local.
+    unsafe { fiber::run(body) }
+}
+
+fn on_the_one<T>(body: fn(&Fiber<'_>) -> io::Result<T>) -> Run<T> {
+    static ONE: Stacks = Stacks::new(256 << 10, 1);
+    // SAFETY: As in `on_fiber`.
+    unsafe { ONE.run(body) }
+}
+
 fn json_is_read_from_a_socket_while_others_are_served(driver: Driver) {
     let handler = |conn: Conn| {
-        fiber::run(move |fiber| {
+        on_fiber(move |fiber| {
             let numbers: Vec<u64> = serde_json::from_reader(fiber.stream(conn))?;
             Ok(serde_json::to_writer(fiber.stream(conn), &numbers.iter().sum::<u64>())?)
         })
@@ -37,7 +52,7 @@ fn json_is_read_from_a_socket_while_others_are_served(driver: Driver) {
 
 fn large_write_waits_for_a_slow_reader(driver: Driver) {
     let handler = |conn: Conn| {
-        fiber::run(move |fiber| {
+        on_fiber(move |fiber| {
             for n in 0..16 {
                 fiber.stream(conn).write_all(noise(n, 1 << 20))?;
                 assert!(conn.queued() <= 256 << 10);
@@ -53,7 +68,7 @@ fn large_write_waits_for_a_slow_reader(driver: Driver) {
 
 fn dropped_fiber_ends_its_body_and_loses_no_byte(driver: Driver) {
     let handler = async |conn: Conn| {
-        let reading = fiber::run(move |fiber| {
+        let reading = on_fiber(move |fiber| {
             let mut writer = BufWriter::new(fiber.stream(conn));
             writer.write_all(b"dropped")?;
             fiber.stream(conn).read_exact(&mut [0])
@@ -75,7 +90,7 @@ fn wait_for_ever(fiber: &Fiber<'_>) -> io::Result<()> {
 fn is_cleaned_up(body: fn(&Fiber<'_>) -> io::Result<()>) -> bool {
     let owned = Rc::new(());
     let witness = Rc::downgrade(&owned);
-    let run = fiber::run(move |fiber| {
+    let run = on_fiber(move |fiber| {
         let _owned = owned;
         body(fiber)
     });
@@ -113,11 +128,40 @@ fn dropped_fiber_that_also_catches_the_unwinding_is_left_standing() {
     });
 }
 
+/// A scoped thread borrows from a fiber's stack, the fiber is forgotten or dropped at a wait
+/// inside the scope, another fiber fills a stack, and only then does the thread read.
+#[test]
+fn stack_that_a_scoped_thread_borrows_is_not_reused() {
+    alone(|| {
+        for get_rid_of in [mem::forget, drop] {
+            let ((go, going), (report, reports)) = (mpsc::channel::<()>(), mpsc::channel());
+            let mut lender = on_fiber(move |fiber| {
+                let lent = &hint::black_box([7_u8; 4096]);
+                thread::scope(|scope| {
+                    scope.spawn(move || {
+                        going.recv().unwrap();
+                        report.send(*hint::black_box(lent)).unwrap();
+                    });
+                    loop {
+                        let _ = catch_unwind(AssertUnwindSafe(|| wait_for_ever(fiber)));
+                    }
+                })
+            });
+            assert!(matches!(lender.start(&mut ()), Step::<_, io::Result<()>>::Yield(_)));
+            get_rid_of(lender);
+            block_on(on_fiber(|_| Ok(hint::black_box(&[9_u8; 1 << 16].map(|n| n + 1))[0])))
+                .unwrap()
+                .unwrap();
+            go.send(()).unwrap();
+            assert_eq!(reports.recv_timeout(PATIENCE).unwrap(), [7; 4096]);
+        }
+    });
+}
+
 #[test]
 fn fiber_past_the_limit_is_refused_and_a_stack_is_reused_even_after_a_panic() {
-    static ONE: Stacks = Stacks::new(256 << 10, 1);
     let locate = || {
-        ONE.run(|fiber| {
+        on_the_one(|fiber| {
             let local = 0;
             fiber.wait(task::yield_now())?;
             Ok(hint::black_box(&raw const local).addr())
@@ -126,7 +170,7 @@ fn fiber_past_the_limit_is_refused_and_a_stack_is_reused_even_after_a_panic() {
     block_on(async move {
         let (first, second) = join(locate(), locate()).await;
         assert_eq!(second.unwrap_err().kind(), ErrorKind::QuotaExceeded);
-        assert!(task::spawn(ONE.run::<()>(|_| panic!("on purpose"))).await.is_err());
+        assert!(task::spawn(on_the_one::<()>(|_| panic!("on purpose"))).await.is_err());
         assert_eq!(locate().await.unwrap(), first.unwrap());
     })
     .unwrap();
@@ -134,6 +178,6 @@ fn fiber_past_the_limit_is_refused_and_a_stack_is_reused_even_after_a_panic() {
 
 #[test]
 fn fiber_waits_for_a_fiber() {
-    let inner = || fiber::run(|fiber| fiber.wait(time::sleep(millis(1))).map(|()| 7));
-    assert_eq!(block_on(fiber::run(move |fiber| fiber.wait(inner()))).unwrap().unwrap(), 7);
+    let inner = || on_fiber(|fiber| fiber.wait(time::sleep(millis(1))).map(|()| 7));
+    assert_eq!(block_on(on_fiber(move |fiber| fiber.wait(inner()))).unwrap().unwrap(), 7);
 }
