@@ -34,7 +34,7 @@ pub(crate) fn chat_route() -> impl Fn(&mut Request) -> Response {
         }
         // Before the 101, so that a member misses nothing that is said after it.
         let (room, said) = (room.clone(), room.subscribe(()));
-        let handshake = request.websocket().message_limit(CHAT_MESSAGE_SIZE_MAX);
+        let handshake = request.websocket().message_max(CHAT_MESSAGE_SIZE_MAX);
         handshake.accept(|socket| chat(socket, room, said))
     }
 }

@@ -83,14 +83,14 @@ impl Simulation {
     }
 
     /// The virtual time after which a run fails as endless. A day by default.
-    pub fn time_limit(mut self, limit: Duration) -> Self {
-        self.settings.time_limit = limit;
+    pub fn time_max(mut self, limit: Duration) -> Self {
+        self.settings.time_max = limit;
         self
     }
 
     /// The count of steps after which a run fails as endless: ten million by default.
     /// A turn of one loop is three steps, and a jump of the clock is one.
-    pub fn step_limit(mut self, limit: u64) -> Self {
+    pub fn steps_max(mut self, limit: u64) -> Self {
         self.settings.steps_max = limit;
         self
     }

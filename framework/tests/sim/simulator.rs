@@ -73,7 +73,7 @@ fn deadlock_fails_and_shows_who_waits() {
 
 #[test]
 fn endless_run_fails_at_its_limit() {
-    assert_fails(reliable(1).step_limit(1000), "not ended after 1000 steps", async || {
+    assert_fails(reliable(1).steps_max(1000), "not ended after 1000 steps", async || {
         loop {
             task::yield_now().await?;
         }

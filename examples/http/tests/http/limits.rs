@@ -43,7 +43,7 @@ fn head_may_have_128_fields() {
 #[test]
 fn head_limits_are_adjustable() {
     let site = Site::of(http_server::router().limits(|limits| {
-        (limits.head_size, limits.field_count) = (100_000, 200);
+        (limits.head_max, limits.fields_max) = (100_000, 200);
     }));
     assert_eq!(site.send(&head_of_size(100_000)).reply().status, 200);
     assert_eq!(site.send(&head_with_fields(200)).reply().status, 200);
@@ -63,7 +63,7 @@ fn buffered_body_may_have_2_mib() {
 
 #[test]
 fn route_sets_its_own_body_limit() {
-    let tiny = Handler::new_async(async |request| request.bytes().await).body_limit(2);
+    let tiny = Handler::new_async(async |request| request.bytes().await).body_max(2);
     let site = Site::of(http_server::router().route(Method::POST, "/tiny", tiny));
     assert_eq!(site.send(&post("/tiny", "ab")).reply().ok(), "ab");
     assert_eq!(site.send(&post("/tiny", "abc")).reply().status, 413);

@@ -35,7 +35,7 @@ impl Request {
 
     /// The whole body. One past the route's limit is a 413.
     pub async fn bytes(&mut self) -> Result<Chunk> {
-        let limit = self.body_limit();
+        let limit = self.body_max();
         self.body.collect(limit).await
     }
 
@@ -68,8 +68,8 @@ impl Request {
         Some(cookie.value_trimmed().to_owned())
     }
 
-    pub(crate) fn body_limit(&self) -> usize {
-        self.routes.endpoint(self.endpoint).body_limit
+    pub(crate) fn body_max(&self) -> usize {
+        self.routes.endpoint(self.endpoint).body_max
     }
 
     pub(crate) fn refuse_content_coding(&self) -> Result<()> {

@@ -25,7 +25,7 @@ impl Request {
     pub fn multipart(&mut self) -> Result<Multipart<'static>> {
         self.refuse_content_coding()?;
         let boundary = multer::parse_boundary(self.header("content-type").unwrap_or_default())?;
-        let limit = self.body_limit() as u64;
+        let limit = self.body_max() as u64;
         if self.body.length().is_some_and(|length| length > limit) {
             return Err(too_large(limit));
         }

@@ -17,7 +17,7 @@ use crate::{Error, IntoResponse, Request, Response};
 /// use anser_http::{Handler, Method, Router};
 ///
 /// let upload = Handler::new_async(async |request| request.bytes().await)
-///     .body_limit(100 << 20)
+///     .body_max(100 << 20)
 ///     .run_to_completion();
 /// let router = Router::new().route(Method::PUT, "/upload", upload);
 /// ```
@@ -26,7 +26,7 @@ pub struct Handler {
     function: Function,
     /// Outermost first.
     layers: Vec<Layer>,
-    pub(super) body_limit: Option<usize>,
+    pub(super) body_max: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl Handler {
     }
 
     fn from_function(function: Function) -> Self {
-        Self { function, layers: Vec::new(), body_limit: None }
+        Self { function, layers: Vec::new(), body_max: None }
     }
 
     /// Runs `middleware` around this handler. The first one added is the outermost.
@@ -73,8 +73,8 @@ impl Handler {
 
     /// Sets how many bytes a body that is read whole may have on this route.
     #[must_use]
-    pub fn body_limit(mut self, size: usize) -> Self {
-        self.body_limit = Some(size);
+    pub fn body_max(mut self, size: usize) -> Self {
+        self.body_max = Some(size);
         self
     }
 

@@ -125,7 +125,7 @@ impl Router {
     /// Adjusts the limits. On a nested router, only the body's size can differ.
     ///
     /// ```
-    /// let router = anser_http::Router::new().limits(|limits| limits.body_size = 16 << 20);
+    /// let router = anser_http::Router::new().limits(|limits| limits.body_max = 16 << 20);
     /// ```
     #[must_use]
     pub fn limits(mut self, adjust: impl FnOnce(&mut Limits)) -> Self {

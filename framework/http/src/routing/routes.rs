@@ -27,7 +27,7 @@ pub(crate) struct Endpoint {
     pub(crate) handler: Handler,
     pub(crate) pattern: Option<String>,
     pub(crate) param_names: Vec<String>,
-    pub(crate) body_limit: usize,
+    pub(crate) body_max: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -173,7 +173,7 @@ impl Builder {
         self.routes.endpoints.push(Endpoint {
             pattern: pattern.map(str::to_owned),
             param_names: param_names(pattern.unwrap_or(&scope.prefix)),
-            body_limit: handler.body_limit.unwrap_or(scope.limits.body_size),
+            body_max: handler.body_max.unwrap_or(scope.limits.body_max),
             handler,
         });
         EndpointId(self.routes.endpoints.len() as u32 - 1)

@@ -21,7 +21,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 impl Service<Self> for Router {
     fn mount(self, server: Server) -> Server {
-        let head_size = self.limits.unwrap_or_default().head_size;
+        let head_max = self.limits.unwrap_or_default().head_max;
         let routes = Routes::new(self).map(Arc::new).map_err(|error| error.to_string());
         let core = Local::new();
         server
@@ -32,7 +32,7 @@ impl Service<Self> for Router {
             .offer_protocols(&["h2", "http/1.1", "http/1.0"])
             .suggest_limits(|limits| {
                 limits.idle_timeout = Some(IDLE_TIMEOUT);
-                limits.input_max = limits.input_max.max(head_size);
+                limits.input_max = limits.input_max.max(head_max);
             })
             .serve_movable(move |conn| http1::serve(conn, core))
     }

@@ -67,7 +67,7 @@ impl Handshake<'_> {
 
     /// Sets how many bytes a message may have, after inflating. A larger one closes the socket
     /// with 1009. The default is 16 MiB, and the most is 1 GiB.
-    pub fn message_limit(mut self, size: usize) -> Self {
+    pub fn message_max(mut self, size: usize) -> Self {
         self.settings.message_size = size.min(MESSAGE_LIMIT_MAX) as u32;
         self
     }

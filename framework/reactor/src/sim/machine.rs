@@ -186,8 +186,8 @@ impl Machine {
         if next == Instant::NEVER {
             return Ok(());
         }
-        if next - began > self.settings.time_limit {
-            let limit = self.settings.time_limit;
+        if next - began > self.settings.time_max {
+            let limit = self.settings.time_max;
             return Err(format!("the run has not ended after {limit:?}{}", self.describe()));
         }
         with_world(|world| world.now = next);

@@ -40,7 +40,7 @@ pub struct Settings {
     /// Whether servers and jobs may panic without failing the run.
     pub allow_panics: bool,
     /// The most virtual time that the run may take.
-    pub time_limit: Duration,
+    pub time_max: Duration,
     /// The most steps that the run may take.
     pub steps_max: u64,
     /// Whether each event goes to standard error.
@@ -52,7 +52,7 @@ impl Default for Settings {
         Self {
             faults: Faults::all(),
             allow_panics: false,
-            time_limit: Duration::from_hours(24),
+            time_max: Duration::from_hours(24),
             steps_max: 10_000_000,
             print_trace: false,
         }

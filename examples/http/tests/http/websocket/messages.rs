@@ -47,7 +47,7 @@ fn ping_inside_a_character_of_a_fragmented_text_is_answered_first() {
 
 #[test]
 fn message_over_the_limit_gets_1009_from_its_head_or_as_it_inflates() {
-    let site = site(|handshake| handshake.message_limit(1000).compress(), echo);
+    let site = site(|handshake| handshake.message_max(1000).compress(), echo);
     let mut client = site.open("/ws", OFFER);
     client.send_frame(TEXT | COMPRESSED, &deflate(&[b'a'; 1000]));
     let (first, payload) = client.frame();

@@ -80,8 +80,8 @@ impl Link {
 
     /// Writes the server's preface.
     pub(super) fn greet(&mut self) {
-        let Limits { stream_count, head_size, .. } = *self.limits();
-        frame::write_settings(&mut self.out, stream_count, head_size);
+        let Limits { streams_max, head_max, .. } = *self.limits();
+        frame::write_settings(&mut self.out, streams_max, head_max);
         frame::write_window_update(&mut self.out, 0, RECEIVE_WINDOW - WINDOW_DEFAULT);
     }
 

@@ -60,7 +60,7 @@ impl Connection {
         let mut request = app.blank_request();
         let read = wire::read_head(&mut session.decoder, block, app.limits(), &mut request.head)?;
         request.conn = Some(self.link.conn);
-        if self.streams.len() >= app.limits().stream_count
+        if self.streams.len() >= app.limits().streams_max
             || matches!(self.link.leaving, Leaving::After(_))
         {
             app.recycle(request);

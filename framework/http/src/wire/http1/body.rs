@@ -43,9 +43,9 @@ impl BodyDecoder {
             },
             chunked: framing == Framing::Chunked,
             searched: 0,
-            allowance: limits.head_size,
-            allowance_max: limits.head_size,
-            fields_left: limits.field_count,
+            allowance: limits.head_max,
+            allowance_max: limits.head_max,
+            fields_left: limits.fields_max,
             trailers: None,
         }
     }

@@ -25,7 +25,7 @@ pub fn quick_scan_agrees_with_httparse(bytes: &[u8]) {
 /// Each request's head, body and trailers, and then the status that ended the stream, if any.
 fn read(mut bytes: &[u8], mut sizes: impl Iterator<Item = usize>) -> Transcript {
     let mut reader = Reader::default();
-    (reader.limits.head_size, reader.limits.field_count) = (300, 8);
+    (reader.limits.head_max, reader.limits.fields_max) = (300, 8);
     while !bytes.is_empty() && reader.transcript.refusal.is_none() {
         let piece;
         (piece, bytes) = bytes.split_at(sizes.next().unwrap_or(usize::MAX).min(bytes.len()));

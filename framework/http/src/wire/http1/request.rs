@@ -61,12 +61,12 @@ impl HeadParser {
         {
             return Ok(None);
         }
-        let window = &input[..input.len().min(limits.head_size)];
-        let size = match scan::usual(window, limits.field_count, head) {
+        let window = &input[..input.len().min(limits.head_max)];
+        let size = match scan::usual(window, limits.fields_max, head) {
             Some(size) => size,
-            None => match scan::any(window, limits.field_count, head)? {
+            None => match scan::any(window, limits.fields_max, head)? {
                 Some(size) => size,
-                None if window.len() == limits.head_size => return Err(too_long(window)),
+                None if window.len() == limits.head_max => return Err(too_long(window)),
                 None => {
                     self.seen = window.len() as u32;
                     return Ok(None);
@@ -102,7 +102,7 @@ impl HeadParser {
         let seen = std::mem::replace(&mut self.seen, input.len() as u32) as usize;
         let fresh = &input[seen.saturating_sub(2)..];
         input.len().checked_ilog2() != seen.checked_ilog2()
-            || input.len() >= limits.head_size
+            || input.len() >= limits.head_max
             || (0..fresh.len())
                 .any(|at| matches!(fresh[at..], [b'\n', b'\n', ..] | [b'\n', b'\r', b'\n', ..]))
     }

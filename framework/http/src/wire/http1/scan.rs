@@ -13,7 +13,7 @@ use crate::{Error, Result, syntax};
 
 /// Notes in `head` where each part of a usual head lies, and returns the head's size.
 #[inline]
-pub(super) fn usual(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Option<usize> {
+pub(super) fn usual(bytes: &[u8], fields_max: usize, head: &mut Head) -> Option<usize> {
     let start = if bytes.starts_with(b"GET ") {
         head.method = Method::GET;
         4
@@ -40,7 +40,7 @@ pub(super) fn usual(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Op
         let [b'!'..=0xff, b'\r', b'\n', ..] = bytes[end - 1..] else {
             return None;
         };
-        if colon == line || head.fields.len() == field_count_max {
+        if colon == line || head.fields.len() == fields_max {
             return None;
         }
         let (name, value) = (Span::between(line, colon), Span::between(colon + 2, end));
@@ -76,13 +76,13 @@ fn end_of_ascii_from(lowest: u8, bytes: &[u8], mut at: usize) -> Option<usize> {
 
 /// Like [`usual`], for any head. `None` means that it is sound so far, and unfinished.
 #[inline(never)]
-pub(super) fn any(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Result<Option<usize>> {
+pub(super) fn any(bytes: &[u8], fields_max: usize, head: &mut Head) -> Result<Option<usize>> {
     let mut slots = [const { MaybeUninit::uninit() }; 128];
     let mut more_slots;
-    let slots = match slots.get_mut(..field_count_max) {
+    let slots = match slots.get_mut(..fields_max) {
         Some(slots) => slots,
         None => {
-            more_slots = Vec::with_capacity(field_count_max.min(bytes.len()));
+            more_slots = Vec::with_capacity(fields_max.min(bytes.len()));
             more_slots.spare_capacity_mut()
         }
     };
@@ -91,12 +91,12 @@ pub(super) fn any(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Resu
         Ok(Status::Complete(size)) => size,
         Ok(Status::Partial) => return Ok(None),
         Err(httparse::Error::TooManyHeaders) => {
-            let message = format!("the head has more than {field_count_max} fields");
+            let message = format!("the head has more than {fields_max} fields");
             return Err(Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
         Err(httparse::Error::Version) => {
             let target = Span::of(parsed.path.unwrap_or_default().as_bytes(), bytes);
-            return other_version(bytes, target.range().end + 1, field_count_max, head);
+            return other_version(bytes, target.range().end + 1, fields_max, head);
         }
         Err(_) if parsed.version.is_none() => return Err(malformed("request")),
         Err(_) => return Err(malformed("header")),
@@ -117,14 +117,14 @@ pub(super) fn any(bytes: &[u8], field_count_max: usize, head: &mut Head) -> Resu
 fn other_version(
     bytes: &[u8],
     at: usize,
-    field_count_max: usize,
+    fields_max: usize,
     head: &mut Head,
 ) -> Result<Option<usize>> {
     match bytes[at..].strip_prefix(b"HTTP/") {
         Some([b'1', b'.', b'2'..=b'9', ..]) => {
             let mut known = bytes.to_vec();
             known[at + "HTTP/1.".len()] = b'1';
-            any(&known, field_count_max, head)
+            any(&known, fields_max, head)
         }
         Some(_) => Err(Error::from_status(StatusCode::HTTP_VERSION_NOT_SUPPORTED)),
         None => Err(malformed("request")),

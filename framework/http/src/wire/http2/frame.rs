@@ -106,11 +106,9 @@ fn split_block(out: &mut Buffer, start: usize, stream: StreamId, first_flags: u8
     }
 }
 
-pub(crate) fn write_settings(out: &mut Buffer, stream_count: usize, head_size: usize) {
-    let settings = [
-        (setting::MAX_CONCURRENT_STREAMS, stream_count),
-        (setting::MAX_HEADER_LIST_SIZE, head_size),
-    ];
+pub(crate) fn write_settings(out: &mut Buffer, streams_max: usize, head_max: usize) {
+    let settings =
+        [(setting::MAX_CONCURRENT_STREAMS, streams_max), (setting::MAX_HEADER_LIST_SIZE, head_max)];
     out.extend_from_slice(&header(settings.len() * 6, kind::SETTINGS, 0, 0));
     for (name, value) in settings {
         out.extend_from_slice(&name.to_be_bytes());

@@ -27,7 +27,7 @@ pub(crate) enum Refusal {
 /// connection ends, since a block that is not decoded leaves the table unusable.
 #[inline]
 pub(crate) fn block_size_max(limits: &Limits) -> usize {
-    limits.head_size.clamp(PAYLOAD_SIZE_MAX, 1 << 28) * 4
+    limits.head_max.clamp(PAYLOAD_SIZE_MAX, 1 << 28) * 4
 }
 
 /// Decodes `block` into `head`. The outer error is the connection's.
@@ -229,7 +229,7 @@ fn judge(
 
 #[inline]
 fn check_size(size: usize, count: usize, limits: &Limits) -> Result<(), Refusal> {
-    if size <= limits.head_size && count <= limits.field_count {
+    if size <= limits.head_max && count <= limits.fields_max {
         return Ok(());
     }
     Err(too_large(limits))
@@ -237,7 +237,7 @@ fn check_size(size: usize, count: usize, limits: &Limits) -> Result<(), Refusal>
 
 #[cold]
 fn too_large(limits: &Limits) -> Refusal {
-    let Limits { head_size, field_count, .. } = limits;
-    let message = format!("the fields take more than {head_size} bytes or {field_count} lines");
+    let Limits { head_max, fields_max, .. } = limits;
+    let message = format!("the fields take more than {head_max} bytes or {fields_max} lines");
     Refusal::Answer(Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message))
 }
