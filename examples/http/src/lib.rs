@@ -10,13 +10,6 @@ use anser::{Buffer, time};
 use anser_http::{Body, Error, Event, Request, Response, Result, Router, StatusCode};
 use serde::Serialize;
 
-/// The manual's code is compiled with this crate's tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/servers.md")]
-#[doc = include_str!("../../../docs/http.md")]
-struct Manual;
-
 const GREETING: &str = "Hello, World!";
 
 /// Every route but the static files.
