@@ -14,7 +14,7 @@ use anser::coroutine::{Coroutine, Step};
 use anser::fiber::{self, Fiber, Run, Stacks};
 use anser::{Conn, Driver, block_on, join, task, time};
 
-use crate::support::*;
+use super::support::*;
 
 on_both_drivers!(
     json_is_read_from_a_socket_while_others_are_served,

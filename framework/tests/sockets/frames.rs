@@ -9,7 +9,7 @@ use anser::time::{self, timeout};
 use anser::{Conn, Driver, Either3, boxed, coro, join, select3, task, until_drain, worker};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use crate::support::*;
+use super::support::*;
 
 on_both_drivers!(
     frame_joins_selects_and_times_out,

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod backlog;
 mod bytes;
 mod exits;
 mod fallback;
@@ -16,6 +17,7 @@ mod outbound;
 mod pressure;
 mod process;
 mod rebalancing;
+mod starting;
 mod tasks;
 mod timeouts;
 #[cfg(feature = "self-signed")]

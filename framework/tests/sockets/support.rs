@@ -20,6 +20,8 @@ pub static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub const CROWD_SIZE: usize = 300;
+/// What one round trip allocates outside the loop.
+pub const ALLOCATIONS: usize = 0;
 
 /// Makes each function of a driver a test on io_uring and a test on epoll.
 macro_rules! on_both_drivers {
@@ -66,6 +68,10 @@ pub fn server(driver: Driver) -> Server {
     Server::bind("127.0.0.1:0").driver(driver).workers(1).pin(false)
 }
 
+pub fn another_port(server: Server) -> Server {
+    server.listen("127.0.0.1:0")
+}
+
 pub async fn echo(conn: Conn) -> io::Result<()> {
     while conn.recv().at_rest().await? > 0 {
         conn.write(conn.take_input());
@@ -80,11 +86,15 @@ pub fn run(driver: Driver, test: impl Future<Output = io::Result<()>> + 'static)
 }
 
 pub fn connect(address: SocketAddr) -> TcpStream {
-    let stream = TcpStream::connect(address).unwrap();
-    stream.set_nodelay(true).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.set_write_timeout(Some(PATIENCE)).unwrap();
-    stream
+    try_connect(address).unwrap()
+}
+
+pub fn try_connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(stream)
 }
 
 pub fn reset(stream: TcpStream) {

@@ -1,4 +1,4 @@
-//! TLS: the tests of bytes and timeouts once more, and what is particular to it.
+//! TLS: the tests of established connections once more, and what is particular to it.
 
 #![expect(clippy::duplicate_mod, reason = "the same tests, with another `support`")]
 
@@ -7,6 +7,15 @@ mod bytes;
 mod certificates;
 #[path = "../rebalancing.rs"]
 mod rebalancing;
+#[cfg(feature = "fiber")]
+#[path = "../fibers.rs"]
+mod fibers;
+#[path = "../frames.rs"]
+mod frames;
+#[path = "../lifecycle.rs"]
+mod lifecycle;
+#[path = "../pressure.rs"]
+mod pressure;
 mod sessions;
 mod support;
 #[path = "../timeouts.rs"]

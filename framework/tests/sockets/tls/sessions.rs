@@ -21,7 +21,6 @@ on_both_drivers!(
     tls_begins_after_plaintext_and_takes_none_of_it_for_its_own,
     key_update_and_single_bytes_lose_nothing,
     file_is_sent_encrypted,
-    client_that_never_reads_costs_bounded_memory,
     idle_connection_is_small_again_after_a_large_message,
     storm_of_handshakes_is_spread_over_turns,
 );
@@ -144,21 +143,6 @@ fn file_is_sent_encrypted(driver: Driver) {
     let send = async |conn: Conn, path| anser::fs::open(path).await?.send(conn, 5..900_000).await;
     let server = server(driver).serve(move |conn| send(conn, path.clone())).start().unwrap();
     assert!(read_to_end(&connect(server.local_addr())) == noise(1, 1 << 20)[5..900_000]);
-}
-
-fn client_that_never_reads_costs_bounded_memory(driver: Driver) {
-    alone(|| {
-        let server = server(driver).serve(echo).start().unwrap();
-        let mut greedy = connect(server.local_addr());
-        round_trip(&greedy, noise(0, 1));
-        let before = heap_size();
-        greedy.set_write_timeout(Some(millis(500))).unwrap();
-        let writes = (0..256).take_while(|_| greedy.write_all(noise(0, 1 << 20)).is_ok()).count();
-        assert!(writes < 256, "the server reads without bound");
-        assert_does_not_spin();
-        assert!(heap_size() < before + (2 << 20), "{} bytes more", heap_size() - before);
-        round_trip(&connect(server.local_addr()), b"not slowed");
-    });
 }
 
 fn idle_connection_is_small_again_after_a_large_message(driver: Driver) {

@@ -14,6 +14,8 @@ pub use crate::support::*;
 
 /// Few, since each client's handshake takes from the others' timeouts.
 pub const CROWD_SIZE: usize = 4;
+/// rustls allocates for each record that either side sends or receives.
+pub const ALLOCATIONS: usize = 5;
 
 static KEY: LazyLock<CertifiedKey<KeyPair>> =
     LazyLock::new(|| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
@@ -40,6 +42,10 @@ pub fn server(driver: Driver) -> Server {
     crate::support::server(driver).tls(acceptor())
 }
 
+pub fn another_port(server: Server) -> Server {
+    crate::support::another_port(server).tls(acceptor())
+}
+
 /// A client on which one thread may read while another writes.
 pub struct Client {
     pub socket: TcpStream,
@@ -47,9 +53,13 @@ pub struct Client {
 }
 
 pub fn connect(address: SocketAddr) -> Client {
-    let client = Client::on(crate::support::connect(address));
-    drop(client.established().unwrap());
-    client
+    try_connect(address).unwrap()
+}
+
+pub fn try_connect(address: SocketAddr) -> io::Result<Client> {
+    let client = Client::on(crate::support::try_connect(address)?);
+    drop(client.established()?);
+    Ok(client)
 }
 
 pub fn reset(client: Client) {
