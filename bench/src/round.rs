@@ -84,10 +84,8 @@ impl Round<'_> {
     pub fn with_tool(&self, tool: Tool) -> Vec<Result<Sample>> {
         self.each(|contender| {
             let mut server = Server::start(contender, self.site, self.connections)?;
-            let cpu_before = server.cpu_time()?;
-            let traffic = tool.run(&server, self.connections, self.duration);
-            server.check_alive()?;
-            Ok(Sample { traffic: traffic?, server_cpu: server.cpu_time()? - cpu_before })
+            let sample = tool.run(&server, self.connections, self.duration);
+            server.check_alive().and(sample)
         })
     }
 

@@ -106,6 +106,11 @@ impl Server {
     /// The user and kernel time of all its threads and processes. Call it while there is no load.
     pub fn cpu_time(&self) -> Result<Duration> {
         sleep(SETTLING_TIME);
+        self.cpu_time_under_load()
+    }
+
+    /// The same at once, which may be a tick of the scheduler behind.
+    pub fn cpu_time_under_load(&self) -> Result<Duration> {
         family(self.child.id()).into_iter().map(|pid| Ok(os::cpu_time(pid)?)).sum()
     }
 

@@ -1,18 +1,23 @@
 //! Other people's load generators: how to call each, and how to read what it prints.
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::exchange::BROWSER_FIELDS;
 use crate::generator::Traffic;
+use crate::report::Sample;
 use crate::server::Server;
 use crate::tls;
 
 /// redis-benchmark runs for a count and not for a time. It does about this many writes a second.
 const REDIS_WRITES_PER_SECOND: f64 = 80_000.0;
+
+/// Long enough for all of h2load's connections to have shaken hands.
+const H2LOAD_WARM_UP: Duration = Duration::from_millis(200);
 
 const BROWSER: Tool = Tool::Wrk { fields: BROWSER_FIELDS, depth: 1 };
 
@@ -51,17 +56,11 @@ pub enum Asking {
 
 impl Tool {
     /// Loads `server` for about `duration`, and fails if any request does.
-    pub fn run(self, server: &Server, connections: u32, duration: Duration) -> Result<Traffic> {
+    pub fn run(self, server: &Server, connections: u32, duration: Duration) -> Result<Sample> {
         self.run_on("/", server, connections, duration)
     }
 
-    fn run_on(
-        self,
-        path: &str,
-        server: &Server,
-        count: u32,
-        duration: Duration,
-    ) -> Result<Traffic> {
+    fn run_on(self, path: &str, server: &Server, count: u32, duration: Duration) -> Result<Sample> {
         let scheme = if server.secure { "https" } else { "http" };
         let url = format!("{scheme}://{}{path}", server.address);
         let connections = format!("-c{count}");
@@ -73,9 +72,12 @@ impl Tool {
                 wrk.args(["-t1", &connections, &format!("-d{}", duration.as_secs_f64().ceil())]);
                 wrk.args(fields.iter().flat_map(|field| ["-H", field]));
                 wrk.arg("-s").arg(script).args([&url, "--", &depth.to_string()]);
-                let traffic = read_wrk(&output(&mut wrk)?)?;
+                let mut sample = timed(server, || read_wrk(&output(&mut wrk)?))?;
                 // wrk's correction for coordinated omission garbles the percentiles of a pipeline.
-                Ok(if depth > 1 { Traffic { latency: [None; 3], ..traffic } } else { traffic })
+                if depth > 1 {
+                    sample.traffic.latency = [None; 3];
+                }
+                Ok(sample)
             }
             Self::WrkFile { size } => {
                 fs::write(server.scratch.path().join("file.txt"), vec![b'x'; size])?;
@@ -88,29 +90,15 @@ impl Tool {
             Self::WrkBytes { size } => {
                 BROWSER.run_on(&format!("/bytes/{size}"), server, count, duration)
             }
-            Self::BulkEcho { size } => crate::bulk::echo(server.address, count, size, duration),
-            Self::Handshakes => tls::handshakes(server, duration),
+            Self::BulkEcho { size } => {
+                timed(server, || crate::bulk::echo(server.address, count, size, duration))
+            }
+            Self::Handshakes => timed(server, || tls::handshakes(server, duration)),
             Self::H2load { streams, asking } => {
                 let mut h2load = command("h2load", duration);
                 h2load.args([connections, format!("-m{streams}")]);
-                h2load.arg(format!("-D{}ms", duration.as_millis()));
-                match asking {
-                    Asking::Hello => h2load.arg(url),
-                    Asking::Users => h2load
-                        .args(BROWSER_FIELDS.iter().flat_map(|field| ["-H", field]))
-                        .args((1..=1000).map(|user| format!("{url}users/{}", user * 7919))),
-                    Asking::Download => h2load.arg(format!("{url}bytes/{}", 1 << 20)),
-                    Asking::Upload => {
-                        let upload = server.scratch.path().join("upload");
-                        fs::write(&upload, vec![b'x'; 1 << 20])?;
-                        h2load.arg("-d").arg(upload).arg(url)
-                    }
-                };
-                Ok(Traffic {
-                    requests: read_h2load(&output(&mut h2load)?)?,
-                    elapsed: duration,
-                    latency: [None; 3],
-                })
+                asking.add_arguments(&mut h2load, &url, server)?;
+                run_h2load(h2load, server, duration)
             }
             Self::RedisBenchmark { depth } => {
                 let each = (duration.as_secs_f64() * REDIS_WRITES_PER_SECOND / 2.0).ceil() as u64
@@ -124,12 +112,58 @@ impl Tool {
                     )
                     .split(' '),
                 );
-                let start = Instant::now();
-                let latency = read_redis_benchmark(&output(&mut redis)?)?;
-                Ok(Traffic { requests: 2 * each, elapsed: start.elapsed(), latency })
+                timed(server, || {
+                    let start = Instant::now();
+                    let latency = read_redis_benchmark(&output(&mut redis)?)?;
+                    Ok(Traffic { requests: 2 * each, elapsed: start.elapsed(), latency })
+                })
             }
         }
     }
+}
+
+impl Asking {
+    fn add_arguments(self, h2load: &mut Command, url: &str, server: &Server) -> Result<()> {
+        match self {
+            Self::Hello => h2load.arg(url),
+            Self::Users => h2load
+                .args(BROWSER_FIELDS.iter().flat_map(|field| ["-H", field]))
+                .args((1..=1000).map(|user| format!("{url}users/{}", user * 7919))),
+            Self::Download => h2load.arg(format!("{url}bytes/{}", 1 << 20)),
+            Self::Upload => {
+                let upload = server.scratch.path().join("upload");
+                fs::write(&upload, vec![b'x'; 1 << 20])?;
+                h2load.arg("-d").arg(upload).arg(url)
+            }
+        };
+        Ok(())
+    }
+}
+
+/// Charges the server for all of `load`, its connecting included.
+fn timed(server: &Server, load: impl FnOnce() -> Result<Traffic>) -> Result<Sample> {
+    let cpu_before = server.cpu_time()?;
+    Ok(Sample { traffic: load()?, server_cpu: server.cpu_time()? - cpu_before })
+}
+
+/// Charges the server only for the time in which h2load counts, whose start and end it prints.
+fn run_h2load(mut h2load: Command, server: &Server, duration: Duration) -> Result<Sample> {
+    h2load.arg(format!("--warm-up-time={}ms", H2LOAD_WARM_UP.as_millis()));
+    h2load.arg(format!("-D{}ms", duration.as_millis()));
+    let mut child = h2load.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (mut printed, mut cpu_times) = (String::new(), Vec::new());
+    for line in BufReader::new(child.stdout.take().expect("it is piped")).lines() {
+        let line = line?;
+        if line.starts_with("Main benchmark duration is") {
+            cpu_times.push(server.cpu_time_under_load()?);
+        }
+        printed.extend([&line, "\n"]);
+    }
+    succeeded(child.wait_with_output()?)?;
+    let requests = read_h2load(&printed)?;
+    let [start, end] = cpu_times[..] else { bail!("cannot read h2load's output: {printed}") };
+    let traffic = Traffic { requests, elapsed: duration, latency: [None; 3] };
+    Ok(Sample { traffic, server_cpu: end - start })
 }
 
 /// The tools can wait for ever on a server that has stopped answering, so they get a deadline.
@@ -141,7 +175,10 @@ fn command(program: &str, duration: Duration) -> Command {
 }
 
 fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().context("cannot start timeout")?;
+    succeeded(command.output().context("cannot start timeout")?)
+}
+
+fn succeeded(output: Output) -> Result<String> {
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "the load ended with {}: {}", output.status, complaint.trim());
     Ok(String::from_utf8(output.stdout)?)

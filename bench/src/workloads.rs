@@ -249,8 +249,8 @@ pub const ALL: &[Workload] = {
             service: Http2, floor: Some("http2"), connections: 64, method: h2load(1, Asking::Hello),
         },
         Workload {
-            name: "http2-tls", about: "HTTP/2 over TLS, 32 streams each",
-            service: Http2Tls, floor: None, connections: 64, method: h2load(32, Asking::Hello),
+            name: "http2-tls", about: "HTTP/2 over TLS, 32 streams each; the floor has no TLS",
+            service: Http2Tls, floor: Some("http2"), connections: 64, method: h2load(32, Asking::Hello),
         },
         Workload {
             name: "http2-download", about: "HTTP/2 responses of 1 MiB, 4 streams each",

@@ -5,8 +5,6 @@
 #[path = "../bytes.rs"]
 mod bytes;
 mod certificates;
-#[path = "../rebalancing.rs"]
-mod rebalancing;
 #[cfg(feature = "fiber")]
 #[path = "../fibers.rs"]
 mod fibers;
@@ -16,6 +14,8 @@ mod frames;
 mod lifecycle;
 #[path = "../pressure.rs"]
 mod pressure;
+#[path = "../rebalancing.rs"]
+mod rebalancing;
 mod sessions;
 mod support;
 #[path = "../timeouts.rs"]
