@@ -40,7 +40,7 @@ impl Identity {
         let certificates = chain.certificates()?;
         let signer = super::provider().key_provider.load_private_key(key.key()?).map_err(|_| {
             key.refuse(
-                "the key is damaged, or is not RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
+                "the key is damaged, or is not RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519",
             )
         })?;
         let certified = CertifiedKey::new(certificates, signer);

@@ -27,7 +27,7 @@ mod session;
 use std::sync::Arc;
 
 pub use rustls;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
 pub use self::acceptor::Acceptor;
 pub use self::connector::Connector;
@@ -37,8 +37,8 @@ pub use self::pem::Roots;
 pub use self::self_signed::self_signed;
 
 /// The cryptography in use: the process's default, if the program has installed one, and
-/// otherwise *ring*'s, which builds quickly but has no post-quantum key exchange.
-#[expect(deprecated, reason = "for that lack alone")]
+/// otherwise aws-lc-rs's, which prefers a post-quantum key exchange.
 pub fn provider() -> Arc<CryptoProvider> {
-    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring::default_provider()))
+    let installed = CryptoProvider::get_default().cloned();
+    installed.unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()))
 }

@@ -14,7 +14,6 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -28,13 +27,10 @@ fn main() -> Result<()> {
         let serve = |stream| http.serve_connection(TokioIo::new(stream), service_fn(answer));
         return Ok(peers::serve_on_tokio(serve)?);
     };
-    #[expect(deprecated, reason = "the same cryptography as Anser's default")]
-    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
-    let mut config =
-        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
-            vec![CertificateDer::from_pem_file(keys.join("cert.pem"))?],
-            PrivateKeyDer::from_pem_file(keys.join("key.pem"))?,
-        )?;
+    let mut config = ServerConfig::builder().with_no_client_auth().with_single_cert(
+        vec![CertificateDer::from_pem_file(keys.join("cert.pem"))?],
+        PrivateKeyDer::from_pem_file(keys.join("key.pem"))?,
+    )?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     let acceptor = TlsAcceptor::from(Arc::new(config));
     Ok(peers::serve_on_tokio(|stream| {
