@@ -28,5 +28,8 @@ struct Args {
 
 fn main() -> ExitCode {
     let server = Args::parse().server.into_server("127.0.0.1:7000");
-    anser::cli::run(server.serve(|conn| fiber::run(move |fiber| echo(fiber, conn))))
+    #[allow(unsafe_code)]
+    // SAFETY: `echo` uses no thread-local.
+    let handler = |conn| unsafe { fiber::run(move |fiber| echo(fiber, conn)) };
+    anser::cli::run(server.serve(handler))
 }
