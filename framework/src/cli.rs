@@ -78,12 +78,14 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// A server with these settings, which listens on `default_address` unless told otherwise.
+    /// A server with these settings, which listens on `default_address` unless told otherwise
+    /// by a flag or by [systemd](Server::socket_activation).
     pub fn into_server(mut self, default_address: &str) -> Server {
         if self.listen.is_empty() {
             self.listen.push(default_address.to_owned());
         }
-        let mut server = self.listen.iter().fold(Server::new(), Server::listen);
+        let mut server =
+            self.listen.iter().fold(Server::new(), Server::listen).socket_activation(true);
         if let Some(workers) = self.workers {
             server = server.workers(workers.get());
         }

@@ -12,5 +12,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    anser::cli::run(axum_example::serve(Args::parse().server.into_server("127.0.0.1:8080")))
+    anser::cli::run(axum_example::serve(
+        Args::parse().server.into_server("127.0.0.1:8080").restartable(),
+    ))
 }

@@ -22,5 +22,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve_movable(echo))
+    anser::cli::run(
+        Args::parse().server.into_server("127.0.0.1:7000").restartable().serve_movable(echo),
+    )
 }

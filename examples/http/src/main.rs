@@ -27,5 +27,5 @@ fn main() -> ExitCode {
         }
         None => {}
     }
-    anser::cli::run(args.server.into_server("127.0.0.1:8080").serve(router))
+    anser::cli::run(args.server.into_server("127.0.0.1:8080").restartable().serve(router))
 }

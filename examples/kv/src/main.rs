@@ -12,5 +12,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    anser::cli::run(kv_server::mount(Args::parse().server.into_server("127.0.0.1:6379")))
+    anser::cli::run(kv_server::mount(
+        Args::parse().server.into_server("127.0.0.1:6379").restartable(),
+    ))
 }

@@ -36,6 +36,6 @@ fn target(text: &str) -> Result<Target, &'static str> {
 
 fn main() -> ExitCode {
     let Args { upstream, server } = Args::parse();
-    let server = server.into_server("127.0.0.1:7001").descriptors_per_connection(2);
+    let server = server.into_server("127.0.0.1:7001").restartable().descriptors_per_connection(2);
     anser::cli::run(server.serve(move |client| proxy(client, upstream.clone())))
 }

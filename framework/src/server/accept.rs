@@ -33,11 +33,18 @@ pub(super) struct Acceptor {
 }
 
 impl Acceptor {
-    pub(super) fn new(plan: Arc<Plan>, endpoint: usize, listener: Listener) -> Self {
+    /// Workers may differ in their counts of listeners, but must have the same policies.
+    pub(super) fn for_each(
+        plan: &Arc<Plan>,
+        endpoint: usize,
+        listeners: Vec<Listener>,
+    ) -> Vec<Self> {
         let admission = plan.admission.clone();
         let limits = plan.endpoints[endpoint].limits;
         let policy = Policy::register(limits, Arc::new(move || admission.leave()));
-        Self { plan, endpoint, listener, policy, pause: PAUSE_MIN, warned: None }
+        let (pause, warned) = (PAUSE_MIN, None);
+        let new = |listener| Self { plan: plan.clone(), endpoint, listener, policy, pause, warned };
+        listeners.into_iter().map(new).collect()
     }
 
     /// Accepts until the drain, and then closes the listener.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anser_reactor::Seat;
 
 use super::bind::Place;
+use super::estate::Estate;
 use super::launch::WorkerThread;
 use super::worker::Plan;
 use super::{Server, ServerHandle};
@@ -37,13 +38,17 @@ impl Server {
         Self { unserved: vec![place], ..Self::new() }
             .workers(1)
             .max_connections(CONNECTIONS_MAX)
+            .drain_timeout(STALL_TIMEOUT)
             .suggest_limits(|limits| limits.stall_timeout = STALL_TIMEOUT)
             .serve(move |conn| answer(conn, subject.clone()))
     }
 
     /// Binds an admin address, and returns what starts to answer on it.
-    pub(super) fn bind_admin(mut self) -> io::Result<impl FnOnce() -> io::Result<ServerHandle>> {
-        let (addresses, mut listeners) = self.bind_all(1)?;
+    pub(super) fn bind_admin(
+        mut self,
+        estate: &mut Estate,
+    ) -> io::Result<impl FnOnce() -> io::Result<ServerHandle> + use<>> {
+        let (addresses, mut listeners) = self.bind_all(1, estate)?;
         let plan = self.into_plan(1, CONNECTIONS_MAX);
         // With so little traffic, a ring would only take locked memory.
         let driver = Driver::Epoll;

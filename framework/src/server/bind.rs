@@ -1,4 +1,4 @@
-//! Opening an address's sockets, one for each worker.
+//! Opening an address's sockets, one for each worker, unless they were inherited.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
+use super::estate::{Estate, Group, Hands, Origin};
 use super::unix;
 use crate::net::target::Form;
 use crate::net::{Address, Target};
@@ -71,28 +72,55 @@ pub(super) struct Binding<'a> {
 }
 
 impl Binding<'_> {
-    /// The address that `place` turns out to have, and a descriptor for each worker.
-    pub(super) fn bind(&self, place: &mut Place) -> io::Result<(Address, Vec<OwnedFd>)> {
+    /// The address that `place` turns out to have, and the descriptors of each worker.
+    pub(super) fn bind(
+        &self,
+        place: &mut Place,
+        estate: &mut Estate,
+    ) -> io::Result<(Address, Hands)> {
+        let group = match estate.claim(place, self.kind) {
+            Some(group) => self.inherit(group, place)?,
+            None => self.open(place)?,
+        };
+        let hands = group.deal(self.workers).map_err(|error| explain(&group.address, &error))?;
+        let address = group.address.clone();
+        estate.held.push(group);
+        Ok((address, hands))
+    }
+
+    fn inherit(&self, group: Group, place: &mut Place) -> io::Result<Group> {
+        let prepared = group.sockets.iter().try_for_each(|socket| self.prepare(socket));
+        prepared.map_err(|error| annotate(&group.address, &error, &error))?;
+        // systemd's socket file is not ours to remove, and an uneven deal has workers share.
+        let is_uneven = !place.is_shared() && !group.sockets.len().is_multiple_of(self.workers);
+        if group.origin == Origin::Activated || is_uneven {
+            *place = Place::Adopted(None);
+        }
+        Ok(group)
+    }
+
+    fn open(&self, place: &mut Place) -> io::Result<Group> {
         match place {
-            Place::Ips(candidates) => {
-                self.bind_first(candidates).map(|(address, all)| (Address::Ip(address), all))
-            }
+            Place::Ips(candidates) => self.bind_first(candidates),
             Place::Unix(path) => {
-                let address = Address::Unix(path.clone());
                 let listening = match self.kind {
                     Type::STREAM => unix::listen(path),
                     _ => Err(io::Error::new(ErrorKind::InvalidInput, "UDP needs an IP address")),
                 };
-                let shared = listening.and_then(|socket| self.share(socket));
-                shared.map_err(|error| explain(&address, &error))
+                let group = listening.and_then(|socket| Group::new(Origin::Named, vec![socket]));
+                group.map_err(|error| explain(&Address::Unix(path.clone()), &error))
             }
-            Place::Adopted(socket) => self
-                .adopt(socket.take().expect("a server is launched once").into())
-                .map_err(|error| annotate("an adopted descriptor", &error, &error)),
+            Place::Adopted(socket) => {
+                let socket = socket.take().expect("a server is launched once").into();
+                self.prepare(&socket)
+                    .and_then(|()| Group::new(Origin::Adopted, vec![socket]))
+                    .map_err(|error| annotate("an adopted descriptor", &error, &error))
+            }
         }
     }
 
-    fn adopt(&self, socket: Socket) -> io::Result<(Address, Vec<OwnedFd>)> {
+    /// Makes a socket from elsewhere like one of our own.
+    fn prepare(&self, socket: &Socket) -> io::Result<()> {
         let (is_ip, streams) =
             (socket.local_addr()?.as_socket().is_some(), self.kind == Type::STREAM);
         if socket.r#type()? != self.kind || !(if streams { socket.is_listener()? } else { is_ip }) {
@@ -101,19 +129,10 @@ impl Binding<'_> {
         }
         socket.set_nonblocking(true)?;
         socket.set_cloexec(true)?;
-        if streams && is_ip {
-            set_inherited_options(&socket)?;
-        }
-        self.share(socket)
+        if streams && is_ip { set_inherited_options(socket) } else { Ok(()) }
     }
 
-    fn share(&self, socket: Socket) -> io::Result<(Address, Vec<OwnedFd>)> {
-        let address = Address::from_kernel(&socket.local_addr()?).ok_or(ErrorKind::Unsupported)?;
-        let copies = (0..self.workers).map(|_| socket.try_clone().map(OwnedFd::from));
-        Ok((address, copies.collect::<io::Result<_>>()?))
-    }
-
-    fn bind_first(&self, candidates: &[SocketAddr]) -> io::Result<(SocketAddr, Vec<OwnedFd>)> {
+    fn bind_first(&self, candidates: &[SocketAddr]) -> io::Result<Group> {
         let mut failure =
             io::Error::new(ErrorKind::InvalidInput, "a name to listen on has no address");
         for &address in candidates {
@@ -129,15 +148,15 @@ impl Binding<'_> {
         Err(failure)
     }
 
-    fn bind_all(&self, address: SocketAddr) -> io::Result<(SocketAddr, Vec<OwnedFd>)> {
+    fn bind_all(&self, address: SocketAddr) -> io::Result<Group> {
         // With SO_REUSEPORT from the start, we would silently join any server on this port.
         // So the first listener claims the port alone, and only then opens it to the others.
         let first = self.listener(address, self.share_port && address.port() != 0)?;
         first.set_reuse_port(self.share_port || self.workers > 1)?;
+        let origin = if address.port() == 0 { Origin::Picked } else { Origin::Named };
         let address = first.local_addr()?.as_socket().unwrap_or(address);
         let others = (1..self.workers).map(|_| self.listener(address, true));
-        let all = std::iter::once(Ok(first)).chain(others).map(|socket| socket.map(OwnedFd::from));
-        Ok((address, all.collect::<io::Result<_>>()?))
+        Group::new(origin, std::iter::once(Ok(first)).chain(others).collect::<io::Result<_>>()?)
     }
 
     fn listener(&self, address: SocketAddr, reuse_port: bool) -> io::Result<Socket> {

@@ -51,6 +51,16 @@ impl Control {
         self.update(|state| state.order = state.order.max(order));
     }
 
+    /// Orders the drain that follows a restart; false if the server is ending already.
+    pub(super) fn hand_over(&self) -> bool {
+        self.update(|state| {
+            if state.order == Order::Serve {
+                (state.order, state.has_heir) = (Order::Drain, true);
+            }
+        });
+        self.has_heir()
+    }
+
     pub(super) async fn until(&self, order: Order) {
         self.wait(|state| state.order >= order).await;
     }

@@ -59,6 +59,11 @@ impl Server {
 }
 
 impl UdpEndpoint {
+    /// The same service at another place.
+    pub(super) fn at(&self, place: Place) -> Self {
+        Self { place, start: self.start.clone() }
+    }
+
     /// Receives until the drain.
     pub(super) fn serve(&self, socket: UdpSocket) -> impl Future<Output = ()> + use<> {
         let (start, token) = (self.start.clone(), Rc::new(()));

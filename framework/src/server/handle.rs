@@ -144,7 +144,9 @@ impl ServerHandle {
             thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker panicked")))
         });
         let outcome = outcomes.fold(Ok(()), Result::and);
-        self.admin = None;
+        // After a restart it is draining, and may owe a probe its answer.
+        let admin = self.admin.take().filter(|admin| admin.control.has_heir());
+        let outcome = outcome.and(admin.map_or(Ok(()), |admin| admin.join()));
         // A file stays if another process has been handed its listener.
         self.socket_files.drain(..).for_each(|path| unix::remove_if_stale(&path));
         outcome

@@ -1,7 +1,7 @@
 //! From settings to running threads.
 
 use std::num::NonZero;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
@@ -13,6 +13,7 @@ use socket2::Type;
 use super::admission::Admission;
 use super::bind::Binding;
 use super::control::Order;
+use super::estate::{Estate, Hands};
 use super::worker::{Plan, live};
 use super::{Server, ServerHandle};
 use crate::net::Address;
@@ -25,21 +26,25 @@ const DESCRIPTORS_SPARE_MAX: usize = 256;
 const DESCRIPTORS_PREPARED_MAX: usize = 32_768;
 
 impl Server {
-    pub(super) fn launch(mut self) -> io::Result<ServerHandle> {
+    /// Takes listeners from `estate` where it has them, and leaves it a copy of each.
+    pub(super) fn launch(mut self, estate: &mut Estate) -> io::Result<ServerHandle> {
         self.check()?;
+        self.place_activated(&estate.inherited)?;
         let descriptors = raise_descriptor_limit();
         let workers =
             self.workers.unwrap_or(thread::available_parallelism().map_or(1, NonZero::get));
         let seats = Seat::reserve(workers)?;
 
-        let (addresses, mut listeners) = self.bind_all(workers)?;
-        prepare_descriptor_table(&listeners[0][0], descriptors);
+        let (addresses, mut listeners) = self.bind_all(workers, estate)?;
+        prepare_descriptor_table(&estate.held[0].sockets[0], descriptors);
 
         let cpus = core_affinity::get_core_ids().unwrap_or_default();
         let pin = self.pin.unwrap_or(workers >= cpus.len());
         let mut cpus = cpus.into_iter().cycle().take(if pin { workers } else { 0 });
-        let own =
-            workers * (2 + listeners.len()) + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
+        let kept: usize = estate.held.iter().map(|group| group.sockets.len()).sum();
+        let listening =
+            listeners.iter().flatten().flatten().count() + kept * usize::from(estate.is_kept);
+        let own = workers * 2 + listening + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
         let room = descriptors.saturating_sub(own) / self.descriptors_per_connection;
         let (driver, queue_sizes) = (self.driver, self.queue_sizes);
         // On this thread, so that a new runtime inherits no worker's pinning.
@@ -49,7 +54,9 @@ impl Server {
         let plan = self.into_plan(workers, room.max(1));
 
         let mut server = ServerHandle::new(addresses, &plan, driver);
-        let start_admin = admin.map(|place| Self::about(&plan, place).bind_admin()).transpose()?;
+        let start_admin =
+            admin.map(|place| Self::about(&plan, place).bind_admin(estate)).transpose()?;
+        estate.settle();
         let (ready, readiness) = mpsc::channel();
         for seat in seats {
             let name = format!("anser-{}", seat.worker().index);
@@ -82,11 +89,12 @@ impl Server {
         Ok(server)
     }
 
-    /// For each address, streams first, its socket for each worker.
+    /// For each address, streams first, the sockets of each worker.
     pub(super) fn bind_all(
         &mut self,
         workers: usize,
-    ) -> io::Result<(Vec<Address>, Vec<Vec<OwnedFd>>)> {
+        estate: &mut Estate,
+    ) -> io::Result<(Vec<Address>, Vec<Hands>)> {
         let streams: Vec<_> = self.endpoints.iter_mut().map(|it| &mut it.place).collect();
         let datagrams = self.udp.iter_mut().map(|it| &mut it.place).collect();
         let mut bound = Vec::new();
@@ -96,7 +104,7 @@ impl Server {
                 &ips.filter(|at| at.is_ipv4() && at.port() != 0).map(|at| at.port()).collect();
             let binding = Binding { kind, workers, share_port: self.share_port, ipv4_ports };
             for place in places {
-                bound.push(binding.bind(place)?);
+                bound.push(binding.bind(place, estate)?);
             }
         }
         Ok(bound.into_iter().unzip())
@@ -145,7 +153,7 @@ pub(super) struct WorkerThread {
     pub(super) plan: Arc<Plan>,
     pub(super) seat: Seat,
     pub(super) cpu: Option<CoreId>,
-    pub(super) listeners: Vec<OwnedFd>,
+    pub(super) listeners: Vec<Vec<OwnedFd>>,
     pub(super) driver: Driver,
     pub(super) queue_sizes: QueueSizes,
     /// Takes the reason for falling back to epoll, if there was one.
@@ -168,8 +176,8 @@ impl WorkerThread {
         self.cpu.map(core_affinity::set_for_current);
         let (mut reactor, fallback) = self.driver.open(&self.seat, self.queue_sizes)?;
         reactor.run(|| async move {
-            let listeners =
-                self.listeners.into_iter().map(Listener::adopt).collect::<io::Result<_>>()?;
+            let adopt = |hand: Vec<_>| hand.into_iter().map(Listener::adopt).collect();
+            let listeners = self.listeners.into_iter().map(adopt).collect::<io::Result<_>>()?;
             live(self.plan, listeners, move || drop(self.ready.send(fallback))).await
         })?
     }
@@ -184,7 +192,7 @@ fn raise_descriptor_limit() -> usize {
 }
 
 /// Once threads share the table, each doubling of it stalls a worker for an RCU grace period.
-fn prepare_descriptor_table(any: &OwnedFd, limit: usize) {
+fn prepare_descriptor_table(any: impl AsFd, limit: usize) {
     let highest = limit.min(DESCRIPTORS_PREPARED_MAX) - 1;
     drop(rustix::io::fcntl_dupfd_cloexec(any, highest as i32));
 }

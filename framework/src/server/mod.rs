@@ -7,15 +7,18 @@ mod bind;
 mod control;
 mod datagrams;
 mod drain;
+mod estate;
 mod handle;
 mod launch;
 mod proxied;
+mod restart;
 #[cfg(feature = "tls")]
 mod secure;
 mod service;
 mod signals;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
+mod systemd;
 mod unix;
 mod worker;
 
@@ -32,6 +35,7 @@ use self::bind::Place;
 pub(crate) use self::control::Control;
 use self::datagrams::UdpEndpoint;
 use self::drain::DrainTimes;
+use self::estate::Estate;
 pub use self::handle::ServerHandle;
 pub use self::service::Service;
 use crate::net::Target;
@@ -77,6 +81,8 @@ pub struct Server {
     descriptors_per_connection: usize,
     drain: DrainTimes,
     share_port: bool,
+    socket_activation: bool,
+    restart: restart::Settings,
     rebalance: bool,
     #[cfg(feature = "tokio")]
     tokio: Option<tokio::runtime::Handle>,
@@ -119,6 +125,8 @@ impl Server {
             descriptors_per_connection: 1,
             drain: DrainTimes::default(),
             share_port: false,
+            socket_activation: false,
+            restart: restart::Settings::default(),
             rebalance: true,
             #[cfg(feature = "tokio")]
             tokio: None,
@@ -281,20 +289,18 @@ impl Server {
     ///
     /// This raises the process's soft limit on descriptors to the hard one.
     pub fn start(self) -> io::Result<ServerHandle> {
-        let server = self.launch()?;
+        let server = self.launch(&mut Estate::default())?;
         server.fallback().inspect(|cause| tracing::warn!("using epoll: {cause}"));
         Ok(server)
     }
 
     /// Starts the workers, prints a `listening on` line for each address, and serves until a
     /// signal. SIGTERM or SIGINT drains, and a second one stops. With TLS, SIGHUP reads the
-    /// certificates again.
+    /// certificates again. SIGUSR2 restarts a program that is [restartable](Self::restartable).
+    ///
+    /// systemd is told when the server is ready, restarts and stops, if `NOTIFY_SOCKET` is set.
     pub fn run(self) -> io::Result<()> {
-        let reload = cfg_select! {
-            feature = "tls" => self.certificate_reloader(),
-            _ => None,
-        };
-        signals::supervise(self.launch()?, reload)
+        signals::supervise(self)
     }
 
     fn mount(mut self, handler: impl Fn(Conn) -> Handler + Send + Sync + 'static) -> Self {
@@ -324,6 +330,19 @@ impl Server {
 
     fn note_mistake(&mut self, message: String) {
         self.mistake.get_or_insert(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+}
+
+impl Endpoint {
+    /// The same service at another place.
+    fn at(&self, place: Place) -> Self {
+        Self {
+            place,
+            handler: self.handler.clone(),
+            #[cfg(feature = "tls")]
+            tls: self.tls.clone(),
+            ..*self
+        }
     }
 }
 

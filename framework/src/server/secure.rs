@@ -1,9 +1,10 @@
 //! A server's addresses that speak TLS.
 
-use std::io::{self, Write};
+use std::io;
 
 use anser_reactor::task::Handler;
 
+use super::signals::{complain, say};
 use super::{Endpoint, Server};
 use crate::tls::Acceptor;
 use crate::{Conn, task, time};
@@ -48,11 +49,10 @@ impl Server {
         }
         Some(Box::new(move || {
             let outcomes = acceptors.iter().map(Acceptor::reload);
-            // A closed output is no reason to stop serving.
-            let _ = match outcomes.fold(Ok(()), Result::and) {
-                Ok(()) => writeln!(io::stdout(), "reloaded the certificates"),
-                Err(error) => writeln!(io::stderr(), "keeping the old certificates: {error}"),
-            };
+            match outcomes.fold(Ok(()), Result::and) {
+                Ok(()) => say("reloaded the certificates"),
+                Err(error) => complain(format_args!("keeping the old certificates: {error}")),
+            }
         }))
     }
 }

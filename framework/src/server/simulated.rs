@@ -77,7 +77,8 @@ impl SimulatedServer {
         let name = format!("worker {} of {}", seat.worker().index, self.addresses()[0]);
         let (starting, ending) = (self.clone(), self.clone());
         let main = async move {
-            let listeners = listeners.into_iter().map(Bound::adopt).collect::<io::Result<_>>()?;
+            let listeners =
+                listeners.into_iter().map(|it| Ok(vec![it.adopt()?])).collect::<io::Result<_>>()?;
             let ready = || starting.update(|progress| progress.ready += 1);
             live(starting.0.plan.clone(), listeners, ready).await
         };

@@ -30,11 +30,11 @@ pub(super) struct Plan {
     pub(super) switchboard: Switchboard,
 }
 
-/// Serves `listeners`, one for each endpoint and then each UDP endpoint, and
+/// Serves `listeners`, some for each endpoint and then each UDP endpoint, and
 /// calls `ready` once it accepts.
 pub(super) async fn live(
     plan: Arc<Plan>,
-    listeners: Vec<Listener>,
+    listeners: Vec<Vec<Listener>>,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
     plan.switchboard.attach();
@@ -46,13 +46,13 @@ pub(super) async fn live(
 
 async fn serve(
     plan: &Arc<Plan>,
-    mut listeners: Vec<Listener>,
+    mut listeners: Vec<Vec<Listener>>,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
     let udp_sockets = listeners.split_off(plan.endpoints.len());
     // First of all, since a connection may move here as soon as another worker accepts.
     let acceptors: Vec<_> = (listeners.into_iter().enumerate())
-        .map(|(endpoint, listener)| Acceptor::new(plan.clone(), endpoint, listener))
+        .flat_map(|(endpoint, listeners)| Acceptor::for_each(plan, endpoint, listeners))
         .collect();
     for construct in &plan.constructors {
         construct(worker()).await.map_err(|error| explain("set up its state", &error))?;
@@ -62,8 +62,10 @@ async fn serve(
         enable_rebalancing();
     }
     let accepting = acceptors.into_iter().map(|acceptor| task::spawn(acceptor.run())).collect();
-    for (endpoint, socket) in plan.udp.iter().zip(udp_sockets) {
-        task::spawn(endpoint.serve(UdpSocket::new(socket.into())));
+    for (endpoint, sockets) in plan.udp.iter().zip(udp_sockets) {
+        for socket in sockets {
+            task::spawn(endpoint.serve(UdpSocket::new(socket.into())));
+        }
     }
     ready();
 

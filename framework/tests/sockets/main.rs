@@ -17,6 +17,7 @@ mod outbound;
 mod pressure;
 mod process;
 mod rebalancing;
+mod restarts;
 mod starting;
 mod tasks;
 mod timeouts;

@@ -21,5 +21,5 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve(echo))
+    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").restartable().serve(echo))
 }

@@ -27,7 +27,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let server = Args::parse().server.into_server("127.0.0.1:7000");
+    let server = Args::parse().server.into_server("127.0.0.1:7000").restartable();
     #[allow(unsafe_code)]
     // SAFETY: `echo` uses no thread-local.
     let handler = |conn| unsafe { fiber::run(move |fiber| echo(fiber, conn)) };

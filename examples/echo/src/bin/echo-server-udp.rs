@@ -14,5 +14,7 @@ struct Args {
 
 fn main() -> ExitCode {
     let echo = |socket: UdpSocket, Datagram { bytes, peer }| socket.send_to(bytes, peer);
-    anser::cli::run(Args::parse().server.into_server("127.0.0.1:7000").serve_udp(echo))
+    anser::cli::run(
+        Args::parse().server.into_server("127.0.0.1:7000").restartable().serve_udp(echo),
+    )
 }

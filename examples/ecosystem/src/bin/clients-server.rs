@@ -87,7 +87,7 @@ fn main() -> ExitCode {
         .get_async("/redis", async move |_| backends.share().count().await)
         .get_async("/reqwest", async move |_| backends.share().fetch_with_reqwest().await)
         .get_async("/hyper", async move |_| backends.share().fetch_with_hyper().await);
-    let server = server.into_server("127.0.0.1:8080");
+    let server = server.into_server("127.0.0.1:8080").restartable();
     let server = server.state(backends, move |_| Backends::open(postgres, redis, upstream));
     anser::cli::run(server.serve(router))
 }

@@ -60,7 +60,7 @@ fn main() -> ExitCode {
     let Args { server, postgres, via_tokio } = Args::parse();
     let database = Local::<Database>::new();
     let router = Router::new().get_async("/", async move |_| database.share().greet("World").await);
-    let server = server.into_server("127.0.0.1:8080");
+    let server = server.into_server("127.0.0.1:8080").restartable();
     anser::cli::run(
         server.state(database, move |_| Database::open(postgres, via_tokio)).serve(router),
     )

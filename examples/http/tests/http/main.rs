@@ -9,5 +9,6 @@ mod framing;
 mod http2;
 mod lifetime;
 mod limits;
+mod restarts;
 mod routes;
 mod websocket;
