@@ -18,6 +18,10 @@
 use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, io};
+
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
@@ -61,6 +65,9 @@ pub struct Flags {
     /// HOST:PORT or unix:PATH for /healthz, /readyz, /metrics and /tasks; keep it private
     #[arg(long, value_name = "ADDR")]
     admin: Option<String>,
+    /// Log a handler that holds its core for this long; 0 means never [default: 0.1]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    stall_threshold: Option<Duration>,
     /// Require a PROXY protocol header, version 1 or 2, on each connection
     #[arg(long)]
     proxy_protocol: bool,
@@ -107,6 +114,9 @@ impl Flags {
         if let Some(timeout) = self.drain_timeout {
             server = server.drain_timeout(timeout);
         }
+        if let Some(threshold) = self.stall_threshold {
+            server = server.stall_threshold(Some(threshold).filter(|it| !it.is_zero()));
+        }
         if let Some(address) = &self.admin {
             server = server.admin(address);
         }
@@ -123,14 +133,30 @@ impl Flags {
 }
 
 /// [Runs](Server::run) `server`, and reports a failure in one line on standard error.
+///
+/// Unless the program has set a [`tracing`] subscriber, the log goes to standard error too, with
+/// [all panics](crate::monitor::log_all_panics). `RUST_LOG` filters it, at `info` by default.
 pub fn run(server: Server) -> ExitCode {
-    match server.run() {
+    match show_log().and_then(|()| server.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn show_log() -> io::Result<()> {
+    let wanted = env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
+    let filter: Targets = wanted.as_deref().unwrap_or("info").parse().map_err(|error| {
+        io::Error::other(format!("RUST_LOG must be like `debug` or `info,anser=debug`: {error}"))
+    })?;
+    // A closed output is no reason to stop serving, and reporting one would panic.
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    if tracing_subscriber::registry().with(filter).with(lines).try_init().is_ok() {
+        crate::monitor::log_all_panics();
+    }
+    Ok(())
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -28,6 +28,7 @@ mod combine;
 #[allow(unsafe_code)]
 pub mod fiber;
 pub mod fs;
+pub mod monitor;
 pub mod net;
 mod runtime;
 mod server;

@@ -77,7 +77,7 @@ impl Error {
     /// Logs the cause of a failure that was not the client's.
     pub(crate) fn log(&self) {
         if let Some(cause) = &self.0.cause {
-            tracing::error!(cause = ?cause.to_string(), "request failed");
+            anser::monitor::log_limited!(error, cause = ?cause.to_string(), "request failed");
         }
     }
 }

@@ -100,7 +100,7 @@ impl Response {
             let owner = conn.detach();
             task::spawn(async move {
                 if let Err(error) = serve(conn).await {
-                    tracing::debug!(%error, "an upgraded connection failed");
+                    anser::monitor::log_limited!(debug, %error, "an upgraded connection failed");
                 }
                 drop(owner);
             });

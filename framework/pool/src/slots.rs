@@ -117,6 +117,11 @@ impl<T> Slots<T> {
         Id { place, generation: self.generations[slot as usize] }
     }
 
+    /// No slot from this one on is occupied.
+    pub fn end(&self) -> u32 {
+        self.generations.len() as u32
+    }
+
     /// The count of occupied slots.
     pub fn len(&self) -> usize {
         self.values.len()

@@ -73,7 +73,11 @@ impl Waiting {
         let begun = try_with_core(|core| {
             (self.serial, self.core) = (core.scheduler.serial, core.seat.number());
             let waiter = core.scheduler.waiter(foreign);
-            core.begin(wait, waiter)
+            let begun = core.begin(wait, waiter);
+            if let Begun::Held(held) = begun {
+                core.note_armed(held, 1);
+            }
+            begun
         });
         match begun.unwrap_or(Begun::Met(Event::Failed(Failure::OffLoop))) {
             Begun::Met(event) => Poll::Ready(event),
@@ -101,6 +105,7 @@ impl Waiting {
         self.on_loop(|core| {
             let waiter = core.scheduler.waiter(foreign);
             core.redirect(&mut held, waiter);
+            core.note_armed(held, 1);
         });
         self.held = Some(held);
         Poll::Pending
@@ -125,7 +130,11 @@ impl Drop for Waiting {
     #[inline]
     fn drop(&mut self) {
         if let Some(held) = self.held.filter(|_| self.serial != ANY_LOOP) {
-            self.on_loop(|core| core.withdraw(held)).unwrap_or_else(|| self.abandon(held));
+            let withdrawn = self.on_loop(|core| {
+                core.note_armed(held, -1);
+                core.withdraw(held);
+            });
+            withdrawn.unwrap_or_else(|| self.abandon(held));
         }
     }
 }

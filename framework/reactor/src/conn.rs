@@ -10,6 +10,7 @@ use anser_pool::{Buffer, ByteQueue, Id, Lease};
 use bytes::Bytes;
 
 use crate::core::{Core, try_with_core};
+use crate::monitor::Shed;
 use crate::time::Instant;
 use crate::wait::operation;
 use crate::{Address, Condition, Failure, RecvMode, Until, Wait};
@@ -260,6 +261,7 @@ impl Sink {
             let limit = if self.bounded { core.sockets.output_max(slot) } else { usize::MAX };
             let output = core.sockets.output(slot)?;
             if !output.is_empty() && output.len() + len > limit {
+                core.tally.shed(Shed::OutputFull);
                 return Err(Failure::Os(libc::EAGAIN));
             }
             push(output);

@@ -15,6 +15,7 @@ use crate::driver::{Driver, Host};
 use crate::load::Load;
 use crate::local::Locals;
 use crate::mailbox::Seat;
+use crate::monitor::{Stamp, Tally};
 use crate::operations::Operations;
 use crate::socket::Sockets;
 use crate::task::{Scheduler, Waiter};
@@ -32,6 +33,7 @@ pub(crate) struct Core {
     pub(crate) locals: Locals,
     pub(crate) timers: Timers<Alarm>,
     pub(crate) load: Load,
+    pub(crate) tally: Tally,
     pub(crate) balancer: Balancer,
     /// The clock, as read before and after this turn's tasks.
     pub(crate) now: Instant,
@@ -44,7 +46,7 @@ pub(crate) struct Core {
 /// What a timer is for.
 #[derive(Clone, Copy)]
 pub(crate) enum Alarm {
-    Sleep(Waiter),
+    Sleep(Waiter, Stamp),
     Socket(u32),
 }
 

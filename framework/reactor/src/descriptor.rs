@@ -67,7 +67,10 @@ impl Descriptor {
     /// Appends a batch of datagrams, or fails with `WouldBlock`. True if more may be waiting.
     pub fn recv_datagrams(&self, into: &mut VecDeque<Datagram>) -> io::Result<bool> {
         on_loop(|core| {
+            let before = into.len();
             let more = core.host.recv_datagrams(core.sockets.fd(self.id)?, into)?;
+            let sizes = into.range(before..).map(|datagram| datagram.bytes.len() as u64);
+            core.tally.bytes_received += sizes.sum::<u64>();
             // Those who wait would no longer hear of these from the kernel.
             if let Some(slot) = core.sockets.find(self.id) {
                 core.reach(slot, Condition::Readable);
@@ -78,7 +81,11 @@ impl Descriptor {
 
     /// Sends one datagram, or fails with `WouldBlock`.
     pub fn send_datagram(&self, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
-        on_loop(|core| core.host.send_datagram(core.sockets.fd(self.id)?, bytes, to))
+        on_loop(|core| {
+            core.host.send_datagram(core.sockets.fd(self.id)?, bytes, to)?;
+            core.tally.bytes_sent += bytes.len() as u64;
+            Ok(())
+        })
     }
 }
 

@@ -17,6 +17,7 @@ mod listener;
 mod load;
 mod local;
 mod mailbox;
+pub mod monitor;
 mod operations;
 mod options;
 pub mod raw;
@@ -46,4 +47,6 @@ pub use options::SocketOption;
 pub use reactor::{Reactor, begin_drain, draining, quiescent, until_drain};
 pub use roaming::Roaming;
 pub use socket::{Limits, Policy};
+#[doc(hidden)]
+pub use tracing;
 pub use wait::{Condition, Event, Failure, RecvMode, Until, Wait};

@@ -30,6 +30,7 @@ impl Listener {
         on_loop(|core| {
             core.sockets.check_room()?;
             let fd = core.host.accept(core.sockets.fd(self.0.id())?)?;
+            core.tally.accepted += 1;
             Ok(core.add_socket(fd, policy))
         })
     }

@@ -70,6 +70,10 @@ impl Seat {
         self.team.0[self.index]
     }
 
+    pub(crate) fn team_numbers(&self) -> &[u16] {
+        &self.team.0
+    }
+
     pub(crate) fn mailbox(&self) -> &'static Mailbox {
         Mailbox::of(self.number())
     }

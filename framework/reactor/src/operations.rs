@@ -6,6 +6,7 @@
 use slab::Slab;
 
 use crate::link::Link;
+use crate::monitor::Stamp;
 use crate::task::{Scheduler, Waiter};
 use crate::{Condition, Event};
 
@@ -15,6 +16,8 @@ pub(crate) struct Operations(Slab<Operation>);
 pub(crate) struct Operation {
     pub(crate) waiter: Waiter,
     pub(crate) state: State,
+    /// When a frame began to wait for it.
+    pub(crate) since: Stamp,
     next: Link,
 }
 
@@ -39,13 +42,14 @@ impl Operations {
     /// Adds a record that is in no list.
     #[inline]
     pub(crate) fn insert(&mut self, waiter: Waiter, state: State) -> u32 {
-        self.0.insert(Operation { waiter, state, next: Link::NONE }) as u32
+        self.0.insert(Operation { waiter, state, since: Stamp::default(), next: Link::NONE }) as u32
     }
 
     /// Adds a pending record at the front of `list`.
     #[inline]
     pub(crate) fn enlist(&mut self, list: &mut Link, waiter: Waiter, state: State) -> u32 {
-        let key = self.0.insert(Operation { waiter, state, next: *list }) as u32;
+        let key =
+            self.0.insert(Operation { waiter, state, since: Stamp::default(), next: *list }) as u32;
         *list = Link::to(key);
         key
     }

@@ -10,6 +10,7 @@ use crate::core::{Alarm, Chore, Core, swap_core, try_with_core, with_core};
 use crate::driver::{self, Completion, Driver, DriverKind, Host, Kernel, QueueSizes};
 use crate::load::Load;
 use crate::mailbox::{Mail, Seat, Stray};
+use crate::monitor::{Pulse, Tally};
 use crate::operations::Operations;
 use crate::socket::{IdleClosing, Sockets};
 use crate::task::run::{Resumption, contain, run_chores};
@@ -32,6 +33,7 @@ pub struct Reactor {
     completions: Vec<Completion>,
     mail: Mail,
     chores: Vec<Chore>,
+    pulse: &'static Pulse,
     trim_due: Instant,
     /// Whether a task has run since the last trim, which calls for one more.
     active: bool,
@@ -50,6 +52,8 @@ impl Reactor {
 
     pub(crate) fn with_driver(seat: Seat, driver: Box<dyn Driver>, host: Box<dyn Host>) -> Self {
         seat.mailbox().open(driver.doorbell());
+        let pulse = Pulse::of(seat.number());
+        pulse.reset();
         let core = Core {
             scheduler: Scheduler::new(seat.number()),
             sockets: Sockets::new(seat.number()),
@@ -57,6 +61,7 @@ impl Reactor {
             locals: Vec::new(),
             timers: Timers::new(),
             load: Load::new(&*host),
+            tally: Tally::default(),
             balancer: Balancer::default(),
             now: host.now(),
             drain_began: None,
@@ -71,6 +76,7 @@ impl Reactor {
             completions: Vec::new(),
             mail: Mail::default(),
             chores: Vec::new(),
+            pulse,
             trim_due: Instant::NEVER,
             active: false,
             on_this_thread: PhantomData,
@@ -118,6 +124,7 @@ impl Reactor {
     /// The first half of a turn: resumes the tasks that can go on.
     pub(crate) fn run_ready(&mut self) {
         let mut resumes_left = with_core(|core| core.scheduler.ready.len()) + CHAINED_RESUMES_MAX;
+        self.pulse.begin_turn();
         while resumes_left > 0 {
             resumes_left -= 1;
             match with_core(|core| core.next_work(&mut self.chores)) {
@@ -125,8 +132,10 @@ impl Reactor {
                 None if self.chores.is_empty() => break,
                 None => run_chores(&mut self.chores),
             }
+            self.pulse.beat();
             self.active = true;
         }
+        self.pulse.end_turn();
     }
 
     /// The second half: submits, waits, and hands out completions, mail and timers.
@@ -142,6 +151,7 @@ impl Reactor {
     pub(crate) fn submit(&mut self, core: &mut Core) -> Instant {
         let woke = std::mem::replace(&mut core.now, core.host.now());
         core.load.awake += core.now.nanos() - woke.nanos();
+        core.tally.end_turn(woke, core.now);
         if core.balancer.due <= core.now {
             core.rebalance();
         }
@@ -256,7 +266,7 @@ impl Core {
     fn fire_timers(&mut self) {
         for _ in 0..TIMER_STEPS_MAX {
             match self.timers.advance(self.now) {
-                Advance::Fired(Alarm::Sleep(waiter)) => self.scheduler.wake(waiter),
+                Advance::Fired(Alarm::Sleep(waiter, _)) => self.scheduler.wake(waiter),
                 Advance::Fired(Alarm::Socket(slot)) => self.check_timeouts(slot),
                 Advance::Moved => {}
                 Advance::Idle => return,

@@ -9,6 +9,7 @@
 //! A result stays the loop's until it is claimed, and a wake-up without cause is harmless.
 
 use crate::core::{Alarm, Core};
+use crate::monitor::Stamp;
 use crate::operations::State;
 use crate::task::Waiter;
 use crate::{Event, Failure, Wait};
@@ -17,14 +18,14 @@ use crate::{Event, Failure, Wait};
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(2))]
 pub(crate) struct Held {
-    source: Source,
-    /// Whether it counts towards [`Core::in_flight`].
-    counted: bool,
-    index: u32,
+    pub(crate) source: Source,
+    /// What it adds to [`Core::in_flight`]; or for a parked task, the kinds of its armed waits.
+    pub(crate) detail: u8,
+    pub(crate) index: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Source {
+pub(crate) enum Source {
     /// A socket's input; the index is the socket's slot.
     Input,
     Timer,
@@ -40,11 +41,11 @@ pub(crate) enum Begun {
 }
 
 impl Held {
-    pub(crate) const PARKED: Self = Self { source: Source::Waker, counted: false, index: 0 };
+    pub(crate) const PARKED: Self = Self { source: Source::Waker, detail: 0, index: 0 };
 
     /// A connection task's receive on the socket in `slot`.
     pub(crate) fn input(slot: u32) -> Self {
-        Self { source: Source::Input, counted: true, index: slot }
+        Self { source: Source::Input, detail: 1, index: slot }
     }
 }
 
@@ -71,7 +72,7 @@ impl Core {
                 Err(event) => event,
             },
             Wait::Sleep { until } if until > self.now => {
-                let key = self.timers.insert(until, Alarm::Sleep(waiter));
+                let key = self.timers.insert(until, Alarm::Sleep(waiter, Stamp::of(self.now)));
                 return self.hold(Source::Timer, key, true);
             }
             Wait::Ended { task } => match self.begin_join(task, waiter) {
@@ -122,7 +123,8 @@ impl Core {
         let before = match held.source {
             Source::Input => self.replace_reader(held.index, waiter),
             Source::Timer => {
-                std::mem::replace(self.timers.target_mut(held.index), Alarm::Sleep(waiter)).waiter()
+                let alarm = Alarm::Sleep(waiter, Stamp::default());
+                std::mem::replace(self.timers.target_mut(held.index), alarm).waiter()
             }
             Source::Operation => {
                 std::mem::replace(&mut self.operations.get(held.index).waiter, waiter)
@@ -158,7 +160,7 @@ impl Core {
 
     #[inline]
     fn let_go(&mut self, held: Held, waiter: Waiter) {
-        self.in_flight -= usize::from(held.counted);
+        self.in_flight -= usize::from(held.detail);
         self.scheduler.release(waiter);
     }
 
@@ -173,14 +175,14 @@ impl Core {
     fn hold(&mut self, source: Source, index: u32, ends_by_itself: bool) -> Begun {
         let counted = ends_by_itself && self.scheduler.in_foreground();
         self.in_flight += usize::from(counted);
-        Begun::Held(Held { source, counted, index })
+        Begun::Held(Held { source, detail: counted.into(), index })
     }
 }
 
 impl Alarm {
     fn waiter(self) -> Waiter {
         match self {
-            Self::Sleep(waiter) => waiter,
+            Self::Sleep(waiter, _) => waiter,
             Self::Socket(_) => unreachable!("a sleep holds only its own timer"),
         }
     }

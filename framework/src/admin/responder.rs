@@ -53,7 +53,7 @@ pub(crate) async fn answer(conn: Conn, subject: Arc<Subject>) -> io::Result<()> 
     match request {
         Ok(Request { head_only, target }) => {
             let (path, query) = target.split_once('?').unwrap_or((&target, ""));
-            subject.page(path, query).await.write(conn, head_only);
+            subject.page(path, query).await?.write(conn, head_only);
         }
         Err(refusal) => refusal.write(conn, false),
     }

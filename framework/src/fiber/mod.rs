@@ -188,7 +188,10 @@ impl<T> Run<T> {
             return permit.give_back(coroutine.into_stack());
         }
         // Its frames may be pinned or lent out, so their memory must never be used again.
-        tracing::error!("a dropped fiber goes on waiting, so its stack is leaked");
+        crate::monitor::log_limited!(
+            error,
+            "a dropped fiber goes on waiting, so its stack is leaked"
+        );
         mem::forget((coroutine, permit));
     }
 }

@@ -4,14 +4,15 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anser_reactor::monitor::Shed;
 use anser_reactor::task::Handler;
 use anser_reactor::{Listener, Policy};
 use rustix::io::Errno;
 
 use super::worker::Plan;
 use super::{Endpoint, proxied};
-use crate::time::{self, Instant};
-use crate::{Conn, Either, select, task, until_drain, worker};
+use crate::monitor::log_limited;
+use crate::{Conn, Either, select, task, time, until_drain, worker};
 
 /// Accepts in one turn, so that a storm of new connections starves no established one.
 const BATCH_MAX: usize = 64;
@@ -21,7 +22,6 @@ const SHARED_BATCH_MAX: usize = 4;
 const SWEEP_MAX: usize = 65_536;
 const PAUSE_MIN: Duration = Duration::from_millis(2);
 const PAUSE_MAX: Duration = Duration::from_millis(100);
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Acceptor {
     plan: Arc<Plan>,
@@ -29,7 +29,6 @@ pub(super) struct Acceptor {
     listener: Listener,
     policy: Policy,
     pause: Duration,
-    warned: Option<Instant>,
 }
 
 impl Acceptor {
@@ -42,8 +41,8 @@ impl Acceptor {
         let admission = plan.admission.clone();
         let limits = plan.endpoints[endpoint].limits;
         let policy = Policy::register(limits, Arc::new(move || admission.leave()));
-        let (pause, warned) = (PAUSE_MIN, None);
-        let new = |listener| Self { plan: plan.clone(), endpoint, listener, policy, pause, warned };
+        let pause = PAUSE_MIN;
+        let new = |listener| Self { plan: plan.clone(), endpoint, listener, policy, pause };
         listeners.into_iter().map(new).collect()
     }
 
@@ -95,7 +94,7 @@ impl Acceptor {
             match proxied::read_header(conn).await {
                 Ok(()) => plan.endpoints[endpoint].start(conn),
                 Err(error) => {
-                    tracing::debug!(%error, "a connection had no valid PROXY header");
+                    log_limited!(debug, %error, "a connection had no valid PROXY header");
                     conn.abort();
                 }
             }
@@ -105,12 +104,10 @@ impl Acceptor {
     /// The client stays in the backlog. Any part of the process may free a descriptor, and
     /// none says so, hence a timer.
     async fn back_off(&mut self, error: &io::Error) -> io::Result<()> {
-        if self.warned.is_none_or(|warned| warned.elapsed() >= WARNING_INTERVAL) {
-            self.warned = Some(time::now());
-            let out_of_descriptors = Errno::from_io_error(error) == Some(Errno::MFILE);
-            let remedy = if out_of_descriptors { "; raise `ulimit -n`" } else { "" };
-            tracing::warn!("cannot accept, so clients wait: {error}{remedy}");
-        }
+        Shed::AcceptError.count();
+        let out_of_descriptors = Errno::from_io_error(error) == Some(Errno::MFILE);
+        let remedy = if out_of_descriptors { "; raise `ulimit -n`" } else { "" };
+        log_limited!(warn, "cannot accept, so clients wait: {error}{remedy}");
         time::sleep(self.pause).await?;
         self.pause = (self.pause * 2).min(PAUSE_MAX);
         Ok(())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anser_reactor::Seat;
+use anser_reactor::monitor::Pulses;
 
 use super::bind::Place;
 use super::estate::Estate;
@@ -22,8 +23,8 @@ const CONNECTIONS_MAX: usize = 32;
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Server {
-    /// Answers probes and scrapers on `address`, in plain HTTP and to anyone who can reach it.
-    /// There is no such address by default.
+    /// Serves `/healthz`, `/readyz`, `/metrics` and `/tasks` on `address`, in plain HTTP and to
+    /// anyone who can reach it. There is no such address by default.
     pub fn admin(mut self, address: impl Into<Target>) -> Self {
         match Place::of(address.into()) {
             Ok(place) => self.admin = Some(place),
@@ -32,9 +33,16 @@ impl Server {
         self
     }
 
+    /// Logs each handler that holds its core for longer than this without waiting. 100 ms by
+    /// default; `None` does without the thread that watches.
+    pub fn stall_threshold(self, stall_threshold: Option<Duration>) -> Self {
+        Self { stall_threshold, ..self }
+    }
+
     /// The server that answers at `place` about the one that follows `plan`.
-    pub(super) fn about(plan: &Plan, place: Place) -> Self {
-        let subject = Arc::new(Subject { control: plan.control.clone() });
+    pub(super) fn about(plan: &Plan, pulses: Pulses, place: Place) -> Self {
+        let (control, cores) = (plan.control.clone(), plan.switchboard.cores.clone());
+        let subject = Arc::new(Subject { control, cores, pulses });
         Self { unserved: vec![place], ..Self::new() }
             .workers(1)
             .max_connections(CONNECTIONS_MAX)

@@ -8,6 +8,8 @@ use std::future::poll_fn;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
+use anser_reactor::monitor::Shed;
+
 pub(super) struct Admission {
     max: usize,
     state: Mutex<State>,
@@ -37,6 +39,7 @@ impl Admission {
                 return Poll::Ready(());
             }
             if place.waker.is_none() {
+                Shed::ConnectionLimit.count();
                 state.queue.push_back(place.waker.insert(cx.waker().clone()).clone());
             }
             Poll::Pending

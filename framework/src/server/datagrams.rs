@@ -3,10 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use anser_reactor::monitor::Shed;
 use anser_reactor::task::Outcome;
 
 use super::Server;
 use super::bind::Place;
+use crate::monitor::log_limited;
 use crate::net::{Datagram, UdpSocket};
 use crate::{select, task, until_drain};
 
@@ -71,6 +73,8 @@ impl UdpEndpoint {
             let handle = |datagram| {
                 if Rc::strong_count(&token) <= HANDLERS_MAX {
                     start(socket.clone(), datagram, token.clone());
+                } else {
+                    Shed::Datagram.count();
                 }
             };
             let receiving = async {
@@ -78,7 +82,7 @@ impl UdpEndpoint {
                     match socket.recv().await {
                         Ok(datagram) => handle(datagram),
                         // Such an error is about one earlier datagram, and is reported once.
-                        Err(error) => tracing::debug!(%error, "a UDP socket reported an error"),
+                        Err(error) => log_limited!(debug, %error, "a UDP socket reported an error"),
                     }
                 }
             };

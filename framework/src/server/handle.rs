@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io, thread};
 
+use anser_reactor::monitor::Watchdog;
+
 use super::bind::Place;
 use super::control::{Control, Order};
 use super::unix;
@@ -22,6 +24,7 @@ pub struct ServerHandle {
     pub(super) control: Arc<Control>,
     /// What answers on the admin address, until the workers have ended.
     pub(super) admin: Option<Box<Self>>,
+    pub(super) watchdog: Option<Watchdog>,
     cores: Cores,
     threads: Vec<thread::JoinHandle<io::Result<()>>>,
     driver: Driver,
@@ -56,6 +59,7 @@ impl ServerHandle {
             socket_files: socket_files.collect(),
             control: plan.control.clone(),
             admin: None,
+            watchdog: None,
             cores: plan.switchboard.cores.clone(),
             threads: Vec::new(),
             driver,
@@ -144,6 +148,7 @@ impl ServerHandle {
             thread.join().unwrap_or_else(|_| Err(io::Error::other("a worker panicked")))
         });
         let outcome = outcomes.fold(Ok(()), Result::and);
+        self.watchdog = None;
         // After a restart it is draining, and may owe a probe its answer.
         let admin = self.admin.take().filter(|admin| admin.control.has_heir());
         let outcome = outcome.and(admin.map_or(Ok(()), |admin| admin.join()));

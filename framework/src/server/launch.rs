@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
+use anser_reactor::monitor::{Pulses, Watchdog};
 use anser_reactor::{Listener, Seat};
 use core_affinity::CoreId;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -50,12 +51,14 @@ impl Server {
         // On this thread, so that a new runtime inherits no worker's pinning.
         #[cfg(feature = "tokio")]
         let tokio = crate::tokio::Context::for_server(self.tokio.take())?;
-        let admin = self.admin.take();
+        let (admin, stall_threshold) = (self.admin.take(), self.stall_threshold);
+        let pulses = Pulses::of(&seats[0]);
         let plan = self.into_plan(workers, room.max(1));
 
         let mut server = ServerHandle::new(addresses, &plan, driver);
-        let start_admin =
-            admin.map(|place| Self::about(&plan, place).bind_admin(estate)).transpose()?;
+        let start_admin = admin
+            .map(|place| Self::about(&plan, pulses.clone(), place).bind_admin(estate))
+            .transpose()?;
         estate.settle();
         let (ready, readiness) = mpsc::channel();
         for seat in seats {
@@ -84,6 +87,8 @@ impl Server {
                 .unwrap_or_else(|| io::Error::other("a worker stopped")));
         }
         server.note_fallback(reports.into_iter().flatten().next());
+        let watchdog = stall_threshold.map(|threshold| Watchdog::start(pulses, threshold));
+        server.watchdog = watchdog.transpose()?;
         // Only now: until then, a predecessor that shares the address has the right answers.
         server.admin = start_admin.map(|start| start().map(Box::new)).transpose()?;
         Ok(server)

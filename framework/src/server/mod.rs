@@ -68,6 +68,7 @@ pub struct Server {
     endpoints: Vec<Endpoint>,
     udp: Vec<UdpEndpoint>,
     admin: Option<Place>,
+    stall_threshold: Option<Duration>,
     /// The first mistake in setting up, which `start` reports.
     mistake: Option<io::Error>,
     constructors: Vec<Hook>,
@@ -113,6 +114,7 @@ impl Server {
             endpoints: Vec::new(),
             udp: Vec::new(),
             admin: None,
+            stall_threshold: Some(Duration::from_millis(100)),
             mistake: None,
             constructors: Vec::new(),
             stop_hooks: Vec::new(),

@@ -6,6 +6,7 @@ use anser_reactor::task::Handler;
 
 use super::signals::{complain, say};
 use super::{Endpoint, Server};
+use crate::monitor::log_limited;
 use crate::tls::Acceptor;
 use crate::{Conn, task, time};
 
@@ -67,7 +68,7 @@ impl Endpoint {
             conn.set_deadline(None);
             match outcome {
                 Ok(()) => Handler::start(conn, || handler(conn)),
-                Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
+                Err(error) => log_limited!(debug, %error, "a TLS handshake failed"),
             }
         });
     }

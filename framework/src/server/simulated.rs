@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 use std::{fmt, io};
 
 use anser_reactor::Seat;
+use anser_reactor::monitor::Pulses;
 use anser_reactor::sim::{self, Bound};
 
 use super::control::Order;
@@ -64,10 +65,12 @@ impl SimulatedServer {
         let addresses = Addresses::new(addresses);
         let admin = server.admin.take();
         let plan = server.into_plan(workers, usize::MAX);
-        let admin = admin.map(|place| Self::launch(Server::about(&plan, place))).transpose()?;
+        let seats = Seat::reserve(workers)?;
+        let admin = admin.map(|place| Server::about(&plan, Pulses::of(&seats[0]), place));
+        let admin = admin.map(Self::launch).transpose()?;
         let progress = RefCell::default();
         let server = Self(Rc::new(Shared { plan, addresses, workers, admin, progress }));
-        for seat in Seat::reserve(workers)? {
+        for seat in seats {
             server.start_worker(seat, listeners.iter_mut().filter_map(Vec::pop).collect());
         }
         Ok(server)

@@ -12,9 +12,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io, thread};
 
+use anser_reactor::monitor::Shed;
 use anser_reactor::task::{Gate, InFlight, offer_job};
 
 use crate::Polled;
+use crate::monitor::log_limited;
 
 /// The most jobs that wait for the threads of one pool.
 pub(super) const QUEUED_MAX: usize = 65_536;
@@ -91,11 +93,12 @@ pub(super) fn unpin() {
     use rustix::thread::{sched_getaffinity, sched_setaffinity};
     let cpus = sched_getaffinity(Some(rustix::process::getpid()));
     if let Err(error) = cpus.and_then(|cpus| sched_setaffinity(None, &cpus)) {
-        tracing::warn!(%error, "a pool's thread keeps the CPUs of the worker that started it");
+        log_limited!(warn, %error, "a pool's thread keeps the CPUs of the worker that started it");
     }
 }
 
 pub(super) fn overloaded(pool: &str) -> io::Error {
+    Shed::Job.count();
     let message = format!("{QUEUED_MAX} jobs are waiting for the {pool} pool already");
     io::Error::new(io::ErrorKind::QuotaExceeded, message)
 }

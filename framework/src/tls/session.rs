@@ -87,7 +87,11 @@ impl Session {
         let attempt = AssertUnwindSafe(|| {
             let outcome = step(self, wire);
             self.drain(|record| wire.push_copy(record));
-            outcome.inspect_err(|error| tracing::debug!(%error, "a TLS session failed")).ok()
+            outcome
+                .inspect_err(
+                    |error| crate::monitor::log_limited!(debug, %error, "a TLS session failed"),
+                )
+                .ok()
         });
         catch_unwind(attempt).ok().flatten().ok_or(Broken)
     }

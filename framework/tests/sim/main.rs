@@ -6,6 +6,7 @@ mod echo;
 #[cfg(feature = "fiber")]
 mod fibers;
 mod files;
+mod monitoring;
 mod moving;
 mod network;
 mod proxied;

@@ -13,6 +13,7 @@ mod files;
 mod frames;
 mod lifecycle;
 mod listeners;
+mod monitoring;
 mod outbound;
 mod pressure;
 mod process;

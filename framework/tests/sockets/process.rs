@@ -86,13 +86,13 @@ fn idle_server_never_wakes(driver: Driver) {
         workers.map(|status| status[status.find("voluntary_ctxt").unwrap()..].to_owned()).collect()
     };
     alone(|| {
-        let server = server(driver).workers(2).serve(echo).start().unwrap();
+        let server = server(driver).workers(2).admin("127.0.0.1:0").serve(echo).start().unwrap();
         let clients: Vec<_> = (0..20).map(|_| connect(server.local_addr())).collect();
         clients.iter().for_each(|client| round_trip(client, b"once"));
-        eventually("the workers stay asleep", || {
+        eventually("the workers, the admin address and the watchdog stay asleep", || {
             let before: Vec<String> = sleeps();
             thread::sleep(millis(1200));
-            before.len() == 2 && before == sleeps()
+            before.len() == 4 && before == sleeps()
         });
         assert_does_not_spin();
     });

@@ -9,6 +9,7 @@ mod framing;
 mod http2;
 mod lifetime;
 mod limits;
+mod monitoring;
 mod restarts;
 mod routes;
 mod websocket;

@@ -5,7 +5,8 @@
 //! back with the response, and [recycles](App::recycle) it.
 
 use std::cell::RefCell;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -74,9 +75,11 @@ impl App {
     /// Routes the request and runs its handler as far as it goes without waiting.
     #[inline]
     pub(crate) fn dispatch(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
-        let Some(plain) = self.routes.resolve(&mut request).handler.as_plain() else {
+        let endpoint = self.routes.resolve(&mut request);
+        let Some(plain) = endpoint.handler.as_plain() else {
             return self.start(request);
         };
+        endpoint.label.enter();
         let response = plain(&mut request);
         Dispatched::Ready(request, response)
     }
@@ -85,9 +88,16 @@ impl App {
     fn start(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
         let (app, departure) = (Rc::clone(self), request.departure.clone());
         let mut answer = PooledFuture::new(async move {
-            let handler = &app.routes.endpoint(request.endpoint).handler;
-            let response = handler.chain().run(&mut request).await.sendable();
-            (request, response)
+            let endpoint = app.routes.endpoint(request.endpoint);
+            let response = {
+                let mut run = pin!(endpoint.handler.chain().run(&mut request));
+                let labelled = poll_fn(|cx| {
+                    endpoint.label.enter();
+                    run.as_mut().poll(cx)
+                });
+                labelled.await
+            };
+            (request, response.sendable())
         });
         match Pin::new(&mut answer).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready((request, response)) => Dispatched::Ready(request, response),

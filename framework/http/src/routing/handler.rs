@@ -1,5 +1,6 @@
 //! Handlers, and the middleware around them.
 
+use std::any::{Any, type_name_of_val};
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use anser::PooledFuture;
+use anser::monitor::report_panic;
 use http::StatusCode;
 
 use crate::{Error, IntoResponse, Request, Response};
@@ -24,6 +26,8 @@ use crate::{Error, IntoResponse, Request, Response};
 #[derive(Clone)]
 pub struct Handler {
     function: Function,
+    /// The function's, for the log.
+    pub(super) name: &'static str,
     /// Outermost first.
     layers: Vec<Layer>,
     pub(super) body_max: Option<usize>,
@@ -42,23 +46,24 @@ pub(super) type Layer = Arc<dyn AsyncLayer>;
 impl Handler {
     /// A plain handler, which answers without waiting. It is the fastest kind.
     pub fn new<R: IntoResponse>(f: impl Fn(&mut Request) -> R + Send + Sync + 'static) -> Self {
+        let name = type_name_of_val(&f);
         // Here, where the response's type is known, these checks fold away and nothing is copied.
         let plain = move |request: &mut Request| {
             let answer = catch_unwind(AssertUnwindSafe(|| f(request).into_response()));
-            answer.map_or_else(|_| panicked(), Response::sendable)
+            answer.map_or_else(panicked, Response::sendable)
         };
-        Self::from_function(Function::Plain(Arc::new(plain)))
+        Self::from_function(name, Function::Plain(Arc::new(plain)))
     }
 
     /// An async handler. Its future stays on one core, so it need not be `Send`.
     pub fn new_async<R: IntoResponse>(
         f: impl AsyncFn(&mut Request) -> R + Send + Sync + 'static,
     ) -> Self {
-        Self::from_function(Function::Async(Arc::new(f)))
+        Self::from_function(type_name_of_val(&f), Function::Async(Arc::new(f)))
     }
 
-    fn from_function(function: Function) -> Self {
-        Self { function, layers: Vec::new(), body_max: None }
+    fn from_function(name: &'static str, function: Function) -> Self {
+        Self { function, name, layers: Vec::new(), body_max: None }
     }
 
     /// Runs `middleware` around this handler. The first one added is the outermost.
@@ -128,15 +133,19 @@ impl Next<'_> {
         };
         poll_fn(|cx| {
             let poll = AssertUnwindSafe(|| Pin::new(&mut future).poll(cx));
-            catch_unwind(poll).unwrap_or_else(|_| Poll::Ready(panicked()))
+            catch_unwind(poll).unwrap_or_else(|panic| Poll::Ready(panicked(panic)))
         })
         .await
     }
 }
 
-/// The panic hook has already logged the message.
 #[cold]
-fn panicked() -> Response {
+fn panicked(panic: Box<dyn Any + Send>) -> Response {
+    report_panic(&*panic);
+    failed()
+}
+
+fn failed() -> Response {
     Error::from_status(StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
@@ -162,7 +171,7 @@ impl AsyncFunction for Detached {
         let (function, mut request) = (Arc::clone(&self.0), request.split_off());
         let run = async move { function.call(&mut request).await };
         let task = anser::task::spawn(tracing::Instrument::in_current_span(run));
-        PooledFuture::new(async move { task.await.unwrap_or_else(|_| panicked()) })
+        PooledFuture::new(async move { task.await.unwrap_or_else(|_| failed()) })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use anser::monitor::Label;
 use http::{Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rustc_hash::FxHashMap;
@@ -25,6 +26,7 @@ pub(crate) struct Routes {
 /// A handler inside all of its middleware.
 pub(crate) struct Endpoint {
     pub(crate) handler: Handler,
+    pub(super) label: Label,
     pub(crate) pattern: Option<String>,
     pub(crate) param_names: Vec<String>,
     pub(crate) body_max: usize,
@@ -171,6 +173,7 @@ impl Builder {
     ) -> EndpointId {
         handler.wrap(&scope.layers);
         self.routes.endpoints.push(Endpoint {
+            label: Label::new(&format!("{} at {}", handler.name, pattern.unwrap_or("other paths"))),
             pattern: pattern.map(str::to_owned),
             param_names: param_names(pattern.unwrap_or(&scope.prefix)),
             body_max: handler.body_max.unwrap_or(scope.limits.body_max),

@@ -1,5 +1,6 @@
 //! Serving a router: its state on each core, and the connections that use it.
 
+mod answers;
 mod http1;
 mod http2;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 use anser::time::{self, Instant};
 use anser::{Conn, Local, Server, Service};
 
+use self::answers::Answers;
 use crate::Router;
 use crate::body::Upgrade;
 use crate::routing::{App, Routes};
@@ -48,6 +50,8 @@ struct Core {
     /// Upgrades that an exchange has left for its connection's loop, which resumes next.
     upgrades: RefCell<Vec<(Conn, Upgrade)>>,
     http2: http2::Shared,
+    http1_answers: Answers,
+    http2_answers: Answers,
 }
 
 impl Core {
@@ -58,12 +62,14 @@ impl Core {
             scratch: Cell::default(),
             upgrades: RefCell::default(),
             http2: http2::Shared::default(),
+            http1_answers: Answers::new("HTTP/1.1"),
+            http2_answers: Answers::new("HTTP/2"),
         }
     }
 
     #[inline]
-    fn date(&self) -> Date {
-        if time::recent() >= self.date.get().1 {
+    fn date(&self, now: Instant) -> Date {
+        if now >= self.date.get().1 {
             self.date.set(current_date());
         }
         self.date.get().0

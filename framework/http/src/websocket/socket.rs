@@ -155,7 +155,9 @@ impl<F: Future<Output = io::Result<()>>> Future for Serving<F> {
             // A drain polls every task as it begins, so no socket needs a wait for that.
             _ if anser::draining() => this.owner.0.go_away(),
             Poll::Ready(Ok(())) => this.owner.0.close(Some(CloseCode::NORMAL), ""),
-            Poll::Ready(Err(error)) => tracing::debug!(%error, "a WebSocket's handler failed"),
+            Poll::Ready(Err(error)) => {
+                anser::monitor::log_limited!(debug, %error, "a WebSocket's handler failed")
+            }
             Poll::Pending => {}
         }
         poll.map(drop)

@@ -51,6 +51,7 @@ impl Core {
         source.idle_since = Instant::NEVER;
         source.flags.remove(Flags::EMPTIED);
         let taken = sent.unwrap_or(0) + rest.len();
+        self.tally.bytes_received += taken as u64;
         // A failure stays with the socket, for the next flush.
         let _ = self.on_sent_directly(to, sent);
         if let Ok(output) = self.sockets.output(to) {

@@ -191,6 +191,7 @@ impl Core {
             Ok(bytes) if !bytes.is_empty() => bytes,
             other => return self.on_received_nothing(slot, other.err()),
         };
+        self.tally.bytes_received += bytes.len() as u64;
         let filled = bytes.len() == SMALL_BUFFER_SIZE || bytes.len() == LARGE_BUFFER_SIZE;
         // What follows a full buffer is the tail of something large, however short it is.
         let is_tail = socket.flags & (Flags::BULK | Flags::EMPTIED) == Flags::BULK;
@@ -223,6 +224,7 @@ impl Core {
                 let flags = &mut self.sockets.slots[slot].flags;
                 *flags = (*flags - Flags::EMPTIED) | Flags::STARVED;
                 self.sockets.starved.push_back(slot);
+                self.tally.starved += 1;
             }
             Some(libc::ECANCELED | libc::EAGAIN | libc::EINTR) => {}
             Some(code) => {

@@ -147,6 +147,7 @@ impl Core {
         self.driver.release(socket.target(slot), socket.flags.contains(Flags::SHARED));
         self.host.close(socket.fd, socket.flags.contains(Flags::RESET_WANTED));
         socket.phase = Phase::Closed;
+        self.tally.closed += u64::from(socket.policy != Policy::OUTBOUND);
         socket.timer.take().map(|timer| self.timers.remove(timer));
         let on_close = self.sockets.rules[usize::from(socket.policy.0)].on_close.clone();
         self.scheduler.chores.extend(on_close.map(Chore::Call));

@@ -99,7 +99,7 @@ impl Core {
     }
 
     fn depart(&mut self, slot: u32, task: u32) -> Guest {
-        let id = self.sockets.guest_ids.get(&slot).copied().unwrap_or(self.sockets.slots.id(slot));
+        let id = self.sockets.conn(slot).0;
         let proxied = self.sockets.proxied(Conn(id)).map(Box::new);
         let mut socket = self.sockets.remove(slot);
         self.driver.release(socket.target(slot), true);

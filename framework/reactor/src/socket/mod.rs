@@ -278,6 +278,11 @@ impl Sockets {
         self.guests.get(&conn.0).copied()
     }
 
+    /// The id of the socket in `slot`, which a guest has from the core of its birth.
+    pub(crate) fn conn(&self, slot: u32) -> Conn {
+        Conn(self.guest_ids.get(&slot).copied().unwrap_or(self.slots.id(slot)))
+    }
+
     /// The descriptor of a socket that its owner has not closed.
     pub(crate) fn fd(&self, conn: Conn) -> Result<RawFd, Failure> {
         let socket = &self.slots[self.find(conn).ok_or(Failure::Gone)?];

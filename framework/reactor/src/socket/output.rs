@@ -109,6 +109,7 @@ impl Core {
 
     #[inline]
     pub(super) fn on_sent(&mut self, slot: u32, mut result: Result<usize, i32>) {
+        self.tally.bytes_sent += result.unwrap_or(0) as u64;
         let socket = &mut self.sockets.slots[slot];
         let mut quiet = socket.flags.contains(Flags::SENDING_QUIETLY);
         socket.flags.remove(Flags::SENDING | Flags::SENDING_QUIETLY);

@@ -11,6 +11,7 @@ use super::{Flags, Limits, Phase, Socket, Sockets};
 use crate::Failure;
 use crate::core::{Alarm, Core};
 use crate::link::Link;
+use crate::monitor::Shed;
 use crate::time::Instant;
 
 /// A closing socket that has delivered everything ends after this long without input.
@@ -57,6 +58,12 @@ impl Sockets {
         if let Some(progress) = &mut self.traffic(slot).progress {
             progress.heard = true;
         }
+    }
+
+    /// When a socket with a waiting receive last moved a byte; `NEVER` if it is moving some now.
+    pub(crate) fn quiet_since(&self, slot: u32) -> Instant {
+        let socket = &self.slots[slot];
+        socket.peek(|traffic| traffic.progress).map_or(socket.idle_since, |it| it.last_change)
     }
 
     fn stall_timeout(&self, slot: u32) -> Duration {
@@ -188,6 +195,7 @@ impl Core {
         if delivered && (overdue || !progress.heard) {
             self.end_socket(slot, false);
         } else if overdue {
+            self.tally.shed(Shed::StalledPeer);
             self.fail(slot, Failure::Stalled);
             self.end_socket(slot, true);
         } else {

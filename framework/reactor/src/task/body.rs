@@ -10,7 +10,8 @@ use anser_pool::{Id, Pooled};
 use pin_project_lite::pin_project;
 
 use super::waker;
-use crate::{Event, Wait};
+use crate::monitor::Label;
+use crate::{Event, Wait, log_limited};
 
 pub(crate) type PooledBody = Pin<Pooled<dyn Body>>;
 
@@ -18,6 +19,8 @@ pub(crate) type PooledBody = Pin<Pooled<dyn Body>>;
 pub(crate) type Emigrant = Box<dyn FnOnce() -> PooledBody + Send>;
 
 pub(crate) trait Body {
+    fn label(&self) -> Label;
+
     /// Runs to the next wait, or to the end. `event` is `None` the first time.
     fn step(self: Pin<&mut Self>, task: Id, event: Option<Event>) -> Option<Wait>;
 
@@ -50,7 +53,7 @@ impl Outcome for () {
 impl<E: Display> Outcome for Result<(), E> {
     fn report(self) {
         if let Err(error) = self {
-            tracing::debug!(%error, "a handler failed");
+            log_limited!(debug, %error, "a handler failed");
         }
     }
 }
@@ -62,7 +65,12 @@ impl<C: Coroutine<Yield = Wait, Resume = Event, Output: Outcome>> Body for Frame
 where
     Self: Unpin,
 {
+    fn label(&self) -> Label {
+        Label::of::<C>()
+    }
+
     fn step(self: Pin<&mut Self>, _: Id, event: Option<Event>) -> Option<Wait> {
+        self.label().enter();
         let frame = &mut self.get_mut().0;
         let step = match event {
             Some(event) => frame.resume(&mut (), event),
@@ -87,6 +95,10 @@ impl<C: Send + 'static> Body for Movable<C>
 where
     Framed<C>: Body,
 {
+    fn label(&self) -> Label {
+        Label::of::<C>()
+    }
+
     fn step(self: Pin<&mut Self>, task: Id, event: Option<Event>) -> Option<Wait> {
         Pin::new(self.get_mut().0.as_mut()?).step(task, event)
     }
@@ -106,6 +118,10 @@ pin_project! {
 }
 
 impl<F: Future<Output: Outcome>> Body for Pinned<F> {
+    fn label(&self) -> Label {
+        Label::of::<F>()
+    }
+
     fn step(self: Pin<&mut Self>, task: Id, _: Option<Event>) -> Option<Wait> {
         poll(self.project().future, task).map(Outcome::report).is_pending().then_some(Wait::Parked)
     }
@@ -121,6 +137,10 @@ pin_project! {
 }
 
 impl<F: Future<Output: 'static>> Body for Spawned<F> {
+    fn label(&self) -> Label {
+        Label::of::<F>()
+    }
+
     fn step(mut self: Pin<&mut Self>, task: Id, _: Option<Event>) -> Option<Wait> {
         if let Stage::Running { future } = self.as_mut().project() {
             let Poll::Ready(output) = poll(future, task) else { return Some(Wait::Parked) };
@@ -138,5 +158,6 @@ impl<F: Future<Output: 'static>> Body for Spawned<F> {
 
 #[inline]
 fn poll<F: Future>(future: Pin<&mut F>, task: Id) -> Poll<F::Output> {
+    Label::of::<F>().enter();
     future.poll(&mut Context::from_waker(&waker::of(task)))
 }

@@ -1,7 +1,7 @@
 //! Handles on tasks.
 
-use std::io;
 use std::marker::PhantomData;
+use std::{fmt, io};
 
 use anser_coro::{Coroutine, Step};
 use anser_pool::Id;
@@ -55,6 +55,12 @@ impl TaskId {
     /// Drops the task where it waits: at once, or at its next wait if it is running.
     pub fn abort(self) {
         run::abort(self.0);
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
     }
 }
 

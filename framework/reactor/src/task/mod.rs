@@ -22,6 +22,7 @@ use self::body::{Framed, Movable, Pinned, PooledBody, Spawned, pooled};
 use crate::core::{try_with_core, with_core};
 use crate::link::Link;
 use crate::mailbox::{Mailbox, Stray};
+use crate::monitor::{Awaited, Label};
 use crate::{Conn, Event, Failure, Until, Wait};
 
 /// Starts a task on this core, from a future or a frame. It first runs once the caller waits.
@@ -41,7 +42,9 @@ pub fn spawn_now<W: IntoFuture<IntoFuture: 'static, Output: 'static>>(
 ) -> JoinHandle<W::Output> {
     let task = start(spawned(work), TaskFlags::empty(), false);
     let _scope = waker::Scope::own();
+    let outer = Label::current();
     with_core(|core| core.resume(task.0.slot())).expect("a new task can run").run();
+    outer.inspect(|label| label.enter());
     JoinHandle::new(task)
 }
 
@@ -94,12 +97,33 @@ pub fn yield_now() -> Until {
 #[derive(Debug, Default)]
 pub struct Gate {
     waiting: bool,
+    /// Whether its last poll was in vain, which the list of tasks shows.
+    armed: bool,
 }
 
 impl Gate {
     /// Calls `poll`, unless the task has used up its turn or a cancellation is due.
     #[inline]
     pub fn poll<T, E: From<Failure>>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<Result<T, E>>,
+    ) -> Poll<Result<T, E>> {
+        let outcome = self.poll_fairly(cx, poll);
+        self.armed = outcome.is_pending();
+        self.note_armed(1);
+        outcome
+    }
+
+    #[inline]
+    fn note_armed(&self, change: i8) {
+        if self.armed {
+            try_with_core(|core| core.scheduler.running.armed.change(Awaited::MESSAGE, change));
+        }
+    }
+
+    #[inline]
+    fn poll_fairly<T, E: From<Failure>>(
         &mut self,
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<Result<T, E>>,
@@ -125,6 +149,13 @@ impl Gate {
             Poll::Pending if cancelled(true) => Poll::Ready(Err(Failure::Cancelled.into())),
             outcome => outcome,
         }
+    }
+}
+
+impl Drop for Gate {
+    #[inline]
+    fn drop(&mut self) {
+        self.note_armed(-1);
     }
 }
 

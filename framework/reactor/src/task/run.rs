@@ -16,6 +16,7 @@ use super::scheduler::{Running, Task, TaskFlags};
 use super::{TaskId, Waiter, waker};
 use crate::core::{Chore, Core, try_with_core, with_core};
 use crate::link::Link;
+use crate::monitor::report_panic;
 use crate::operations::State;
 use crate::waiting::{Begun, Held};
 use crate::{Event, Failure, RecvMode, Wait};
@@ -114,9 +115,7 @@ pub(crate) fn contain(action: impl FnOnce()) {
 
 #[cold]
 fn report(panic: Box<dyn Any + Send>) {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    tracing::error!(panic = ?text.unwrap_or("no message"), "a task panicked");
+    report_panic(&*panic);
     // The payload's destructor may panic too.
     contain(|| drop(panic));
 }
@@ -177,10 +176,11 @@ impl Core {
         {
             self.plan_move(conn, socket, mode);
         }
-        let held = match self.begin(wait, Waiter::task(slot)) {
+        let mut held = match self.begin(wait, Waiter::task(slot)) {
             Begun::Met(event) => return Ok(Some(event)),
             Begun::Held(held) => held,
         };
+        self.note_parked(&mut held);
         let task = &mut self.scheduler.tasks[slot];
         task.flags.remove(TaskFlags::RUNNING);
         (task.body, task.held) = (body.take(), held);

@@ -12,6 +12,7 @@ use slab::Slab;
 use super::body::PooledBody;
 use crate::core::{Chore, Discard};
 use crate::link::Link;
+use crate::monitor::ArmedWaits;
 use crate::waiting::Held;
 
 /// How many waits in a row a task may have met at once, before others get their turn.
@@ -76,6 +77,7 @@ bitflags! {
 pub(crate) struct Running {
     pub(crate) task: Link,
     pub(crate) cancellation: Cancellation,
+    pub(crate) armed: ArmedWaits,
     foreground: bool,
     budget: u32,
 }
@@ -92,6 +94,7 @@ impl Running {
     pub(crate) const NOTHING: Self = Self {
         task: Link::NONE,
         cancellation: Cancellation::None,
+        armed: ArmedWaits::NONE,
         foreground: true,
         budget: BUDGET,
     };
@@ -102,6 +105,7 @@ impl Running {
         Self {
             task: Link::to(slot),
             cancellation: if cancelled { Cancellation::Requested } else { Cancellation::None },
+            armed: ArmedWaits::NONE,
             foreground: !flags.contains(TaskFlags::BACKGROUND),
             budget: BUDGET,
         }

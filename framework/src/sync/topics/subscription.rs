@@ -8,6 +8,8 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 
+use anser_reactor::monitor::Shed;
+
 use super::feed::Feed;
 use crate::sync::{Notified, debug_by_name};
 use crate::task::Gate;
@@ -45,7 +47,10 @@ impl<T: Clone> Subscription<T> {
 impl<T: Clone> Cursor<T> {
     #[inline]
     fn read(&self) -> Result<Option<T>, TopicError> {
-        self.feed.read(&self.next).map_err(TopicError::Lagged)
+        self.feed
+            .read(&self.next)
+            .inspect_err(|_| Shed::Subscriber.count())
+            .map_err(TopicError::Lagged)
     }
 }
 

@@ -165,3 +165,20 @@ fn file_arrives_whole() {
         Ok(())
     });
 }
+
+#[test]
+fn responses_are_counted_by_status_and_timed() {
+    super::simulated(http_server::router, async |mut peer, server| {
+        for id in ["/", "/sleep/5000", "/none", "/stream/3"].map(|path| peer.get(path)) {
+            peer.reply(id).await?;
+        }
+        let metrics = server.cores().metrics().await?;
+        let count = |status| {
+            metrics.sum("anser_http_requests_total", &[("protocol", "HTTP/2"), ("status", status)])
+        };
+        assert_eq!(["200", "404"].map(count), [3.0, 1.0]);
+        let times = metrics.latencies("anser_http_response_seconds", &[("protocol", "HTTP/2")]);
+        assert_eq!([0.75, 1.0].map(|share| times.quantile(share).as_secs()), [0, 5]);
+        Ok(())
+    });
+}

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use anser::Conn;
+use anser::time::{self, Instant};
 
 use super::feed::{Fed, Feed};
 use super::output::{BACKLOG_SIZE, Output};
@@ -21,6 +22,7 @@ pub(super) struct Exchange {
     conn: Conn,
     core: Rc<Core>,
     terms: Terms,
+    asked: Instant,
     /// The request's body, while more of it is to come.
     feed: Option<Feed>,
     /// Why the request's body did not arrive.
@@ -47,7 +49,8 @@ impl Exchange {
         feed: Option<Feed>,
         departure: Departure,
     ) -> Self {
-        Self { conn, core, terms, feed, failure: None, departure, afterwards: Afterwards::Close }
+        let (asked, afterwards) = (time::recent(), Afterwards::Close);
+        Self { conn, core, terms, asked, feed, failure: None, departure, afterwards }
     }
 
     pub(super) async fn run(mut self, dispatched: Dispatched) {
@@ -64,7 +67,8 @@ impl Exchange {
         self.core.app.recycle(request);
         self.settle_terms(&mut response);
         let (conn, core) = (self.conn, Rc::clone(&self.core));
-        let delimiter = Output::new(conn, &core).respond(&mut response, &mut self.terms);
+        let delimiter =
+            Output::new(conn, &core).asked_at(self.asked).respond(&mut response, &mut self.terms);
         if delimiter != Delimiter::NoBody {
             if delimiter == Delimiter::Close {
                 self.afterwards = Afterwards::Abort;

@@ -3,6 +3,7 @@
 use std::mem;
 
 use anser::Conn;
+use anser::time::{self, Instant};
 
 use crate::serve::Core;
 use crate::wire::date::Date;
@@ -20,12 +21,21 @@ pub(super) struct Output<'a> {
     /// Bytes in the connection's queue.
     queued: usize,
     date: Date,
+    /// When the turn began in which the requests that it answers were read.
+    asked: Instant,
 }
 
 impl<'a> Output<'a> {
     #[inline]
     pub(super) fn new(conn: Conn, core: &'a Core) -> Self {
-        Self { conn, core, gathered: core.scratch.take(), queued: conn.queued(), date: core.date() }
+        let (gathered, asked) = (core.scratch.take(), time::recent());
+        Self { conn, core, gathered, queued: conn.queued(), date: core.date(asked), asked }
+    }
+
+    /// For a request from an earlier turn.
+    pub(super) fn asked_at(mut self, asked: Instant) -> Self {
+        self.asked = asked;
+        self
     }
 
     #[inline]
@@ -41,6 +51,7 @@ impl<'a> Output<'a> {
     /// Writes the head, and the body if it is at hand. Returns how to frame what is left.
     #[inline]
     pub(super) fn respond(&mut self, response: &mut Response, terms: &mut Terms) -> Delimiter {
+        self.core.http1_answers.note(response.status, self.asked);
         let delimiter = http1::write_head(&mut self.gathered, response, terms, &self.date);
         match response.body.whole() {
             Some(chunk) if delimiter == Delimiter::Length => self.bytes(chunk),

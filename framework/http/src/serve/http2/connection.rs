@@ -225,7 +225,11 @@ impl Connection {
 
     #[cold]
     fn fail(&mut self, code: ErrorCode) -> Standing {
-        tracing::debug!(?code, "an HTTP/2 client broke the protocol or a limit");
+        anser::monitor::log_limited!(
+            debug,
+            ?code,
+            "an HTTP/2 client broke the protocol or a limit"
+        );
         self.link.leave(code);
         self.link.end_turn();
         self.abandon()

@@ -127,10 +127,12 @@ impl Link {
         id: StreamId,
         response: &Response,
         head_only: bool,
+        asked: Instant,
     ) -> bool {
+        self.core.http2_answers.note(response.status, asked);
         let is_empty = response.body.length() == Some(0) && !response.body.is_streamed();
         let ends = head_only || is_empty || !response.may_have_content();
-        let date = self.core.date();
+        let date = self.core.date(self.now);
         wire::write_head(&mut self.out, &mut self.session.encoder, id, response, &date, ends);
         if response.headers.notes().close {
             self.start_leaving();

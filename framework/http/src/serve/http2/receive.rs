@@ -87,7 +87,7 @@ impl Connection {
                 if !response.body.is_streamed() && response.body.length() <= Some(room) =>
             {
                 link.core.app.recycle(request);
-                if link.write_head(id, response, head_only)
+                if link.write_head(id, response, head_only, link.now)
                     && let Some(body) = response.body.whole()
                 {
                     link.write_data(id, body, true);

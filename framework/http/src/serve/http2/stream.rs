@@ -37,6 +37,8 @@ pub(super) struct Stream {
     /// The client has yet to end the stream, though we may have stopped listening.
     is_open_for_client: bool,
     head_only: bool,
+    /// When its head was read.
+    asked: Instant,
     /// A gRPC call that has been answered, whose client may be silent for as long as it likes.
     is_call: bool,
     /// Since when a window has held the response up.
@@ -115,6 +117,7 @@ impl Stream {
             is_wide: false,
             failure: None,
             head_only,
+            asked: link.now,
             is_call: false,
             blocked_since: Instant::NEVER,
             departure: None,
@@ -241,7 +244,10 @@ impl Stream {
                         Ok(Poll::Pending) => self.reply = Reply::Fetching(Job::start(fetch(body))),
                         Ok(Poll::Ready(Ok(next))) => self.follow_body(next, body, link),
                         Ok(Poll::Ready(Err(error))) => return failed(&error),
-                        Err(_) => return Step::Failed,
+                        Err(panic) => {
+                            anser::monitor::report_panic(&*panic);
+                            return Step::Failed;
+                        }
                     }
                 }
                 Reply::Sending(piece, body) => {
@@ -295,7 +301,7 @@ impl Stream {
             let content_type = response.headers.get("content-type");
             self.is_call = content_type.is_some_and(|text| text.starts_with("application/grpc"));
         }
-        self.reply = match link.write_head(self.id, &response, self.head_only) {
+        self.reply = match link.write_head(self.id, &response, self.head_only, self.asked) {
             true => {
                 let whole = response.body.whole().map(mem::take);
                 Reply::Sending(whole.unwrap_or_default(), response.body)
