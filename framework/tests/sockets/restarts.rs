@@ -9,14 +9,13 @@ use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, Child, Command, Stdio};
 use std::{env, fs, thread};
 
 use anser::net::{self, Datagram};
 use anser::{Conn, Driver, Local, Server, time, worker};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -25,7 +24,8 @@ on_both_drivers!(
     heirs_serve_every_listener_with_more_or_fewer_workers,
     heir_has_no_pinning_and_no_stray_descriptor,
     server_outlives_heirs_that_fail_and_leaves_no_zombie,
-    heir_that_is_never_ready_is_killed_and_takes_no_client,
+    heir_that_is_never_ready_is_killed_in_time,
+    starting_heir_takes_no_client_and_ends_with_the_server,
     admin_address_stays_ready_in_a_restart_and_fails_in_a_drain,
     activated_socket_is_served_and_systemd_follows_the_main_process,
 );
@@ -35,12 +35,19 @@ const DEPLOYED: &str = "ANSER_TEST_DEPLOYED";
 /// Runs the program, if this process is it.
 fn be_the_program(driver: Driver) {
     let Some(root) = env::var_os(DEPLOYED).map(PathBuf::from) else { return };
+    let watched = root.clone();
+    thread::spawn(move || {
+        while watched.exists() {
+            thread::sleep(millis(100));
+        }
+        process::exit(4);
+    });
     let settings = fs::read_to_string("settings").unwrap();
     let has = |word| settings.split(' ').any(|it| it == word);
     let (fails, hangs) = (has("fails"), has("hangs"));
     let construct = move |_| async move {
         if hangs {
-            println!("hanging");
+            println!("hanging in {}", process::id());
             time::sleep(PATIENCE * 10).await?;
         }
         if fails { Err(io::Error::other("no database")) } else { Ok(()) }
@@ -79,7 +86,8 @@ struct Deployment {
     root: TempDir,
     first: Child,
     output: Lines<BufReader<PipeReader>>,
-    notifications: UnixDatagram,
+    /// Absent if the program is not under systemd.
+    notifications: Option<UnixDatagram>,
     /// The process that serves.
     main: u32,
     /// Two for TCP, the Unix socket, one for UDP, and the admin address.
@@ -97,13 +105,14 @@ impl Deployment {
         release(&root, settings);
         let notifications = UnixDatagram::bind(root.path().join("notify")).unwrap();
         notifications.set_read_timeout(Some(PATIENCE)).unwrap();
+        let notifications = settings.contains("systemd").then_some(notifications);
         let (output, writer) = io::pipe().unwrap();
         let first = Command::new("sh")
             .args(["-c", script, "sh", thread::current().name().unwrap(), "--exact", "--nocapture"])
             .current_dir(&root)
             .env(DEPLOYED, root.path())
-            .env("NOTIFY_SOCKET", root.path().join("notify"))
-            .process_group(0)
+            .env_remove("NOTIFY_SOCKET")
+            .envs(notifications.as_ref().map(|_| ("NOTIFY_SOCKET", root.path().join("notify"))))
             .stdin(stdin)
             .stdout(writer.try_clone().unwrap())
             .stderr(writer)
@@ -112,7 +121,7 @@ impl Deployment {
         let (main, output) = (first.id(), BufReader::new(output).lines());
         let mut this = Self { root, first, output, notifications, main, addresses: Vec::new() };
         this.addresses = this.announced();
-        assert_eq!(this.notification(), "READY=1\n");
+        this.expect_notification("READY=1\n");
         this
     }
 
@@ -129,10 +138,12 @@ impl Deployment {
         markers.map(|it| self.after(it).split(' ').next().unwrap().to_owned()).collect()
     }
 
-    fn notification(&self) -> String {
+    #[track_caller]
+    fn expect_notification(&self, start: &str) {
+        let Some(notifications) = &self.notifications else { return };
         let mut message = [0; 1024];
-        let size = self.notifications.recv(&mut message).unwrap();
-        String::from_utf8_lossy(&message[..size]).into_owned()
+        let size = notifications.recv(&mut message).unwrap();
+        assert!(message.starts_with(start.as_bytes()), "{}", message[..size].escape_ascii());
     }
 
     fn signal(&self, signal: Signal) {
@@ -141,7 +152,7 @@ impl Deployment {
 
     fn ask_for_restart(&self) {
         self.signal(Signal::USR2);
-        assert!(self.notification().starts_with("RELOADING=1\nMONOTONIC_USEC="));
+        self.expect_notification("RELOADING=1\nMONOTONIC_USEC=");
     }
 
     /// Returns the predecessor.
@@ -150,14 +161,18 @@ impl Deployment {
         self.ask_for_restart();
         assert_eq!(self.announced(), self.addresses);
         let heir = self.after("handed over to process ").parse().unwrap();
-        assert_eq!(self.notification(), format!("MAINPID={heir}\nREADY=1\nSTATUS=\n"));
+        self.expect_notification(&format!("MAINPID={heir}\nREADY=1\nSTATUS=\n"));
+        if self.notifications.is_some() {
+            // Or systemd would not wait for it to drain.
+            assert_eq!(children(self.main), 0);
+        }
         std::mem::replace(&mut self.main, heir)
     }
 
     /// Returns the reason that it gives.
     fn fail_to_restart(&mut self) -> String {
         let reason = self.after("the restart failed: ");
-        assert_eq!(self.notification(), format!("READY=1\nSTATUS=the restart failed: {reason}\n"));
+        self.expect_notification(&format!("READY=1\nSTATUS=the restart failed: {reason}\n"));
         assert_eq!(children(self.main), 0);
         reason
     }
@@ -199,8 +214,8 @@ impl Deployment {
 
 impl Drop for Deployment {
     fn drop(&mut self) {
-        // The first has not been waited for, so the group's id is still ours.
-        let _ = kill_process_group(Pid::from_child(&self.first), Signal::KILL);
+        // Heirs end once the directory has gone.
+        let _ = self.first.kill();
         let _ = self.first.wait();
     }
 }
@@ -271,41 +286,46 @@ fn heir_has_no_pinning_and_no_stray_descriptor(driver: Driver) {
 }
 
 fn server_outlives_heirs_that_fail_and_leaves_no_zombie(driver: Driver) {
-    let mut deployment = Deployment::start(driver, "2");
-    release(&deployment.root, "3 fails");
-    deployment.ask_for_restart();
-    assert!(deployment.after("error: ").ends_with("no database"));
-    assert!(deployment.fail_to_restart().ends_with("server ended with exit status: 3"));
+    for (settings, if_missing) in [("2", "(os error 2)"), ("2 systemd", "exit status: 127")] {
+        let mut deployment = Deployment::start(driver, settings);
+        release(&deployment.root, "3 fails");
+        deployment.ask_for_restart();
+        assert!(deployment.after("error: ").ends_with("no database"));
+        assert!(deployment.fail_to_restart().ends_with("server ended with exit status: 3"));
 
-    fs::remove_file(deployment.root.path().join("current/server")).unwrap();
-    deployment.ask_for_restart();
-    assert!(deployment.fail_to_restart().starts_with("cannot start "));
+        fs::remove_file(deployment.root.path().join("current/server")).unwrap();
+        deployment.ask_for_restart();
+        assert!(deployment.fail_to_restart().ends_with(if_missing));
 
-    deployment.assert_main_serves_all();
-    await_end(deployment.restart("2"));
-    deployment.assert_main_serves_all();
+        deployment.assert_main_serves_all();
+        await_end(deployment.restart("2"));
+        deployment.assert_main_serves_all();
+    }
 }
 
-fn heir_that_is_never_ready_is_killed_and_takes_no_client(driver: Driver) {
+fn heir_that_is_never_ready_is_killed_in_time(driver: Driver) {
     let mut deployment = Deployment::start(driver, "1 impatient");
     release(&deployment.root, "3 hangs");
     deployment.ask_for_restart();
     assert!(deployment.fail_to_restart().ends_with("was not ready in 500ms"));
+}
 
-    let mut deployment = Deployment::start(driver, "1");
-    release(&deployment.root, "3 hangs");
-    deployment.ask_for_restart();
-    deployment.after("hanging");
-    deployment.assert_main_serves_all();
-    deployment.signal(Signal::TERM);
-    assert_eq!(deployment.after("the restart failed: "), "the server was told to end");
-    assert_eq!(deployment.notification(), "STOPPING=1\n");
-    // The output ends only once both have.
-    deployment.output.by_ref().for_each(drop);
+fn starting_heir_takes_no_client_and_ends_with_the_server(driver: Driver) {
+    for settings in ["1", "1 systemd"] {
+        let mut deployment = Deployment::start(driver, settings);
+        release(&deployment.root, "3 hangs");
+        deployment.ask_for_restart();
+        let heir = deployment.after("hanging in ").parse().unwrap();
+        deployment.assert_main_serves_all();
+        deployment.signal(Signal::TERM);
+        assert_eq!(deployment.after("the restart failed: "), "the server was told to end");
+        deployment.expect_notification("STOPPING=1\n");
+        [heir, deployment.main].into_iter().for_each(await_end);
+    }
 }
 
 fn admin_address_stays_ready_in_a_restart_and_fails_in_a_drain(driver: Driver) {
-    let mut deployment = Deployment::start(driver, "2");
+    let mut deployment = Deployment::start(driver, "2 systemd");
     let with_the_first = connect(deployment.address(0));
     greeting(&with_the_first);
     let predecessor = deployment.restart("2");
@@ -314,7 +334,7 @@ fn admin_address_stays_ready_in_a_restart_and_fails_in_a_drain(driver: Driver) {
     let with_the_heir = std::iter::repeat_with(|| connect(deployment.address(0)))
         .find(|client| greeting(client).0 == deployment.main.to_string());
     deployment.signal(Signal::TERM);
-    assert_eq!(deployment.notification(), "STOPPING=1\n");
+    deployment.expect_notification("STOPPING=1\n");
     eventually("only the heir answers", || (0..20).all(|_| deployment.readiness() == "503"));
     // Neither keeps a listener open that it does not accept on.
     eventually("clients are refused", || {
@@ -333,7 +353,7 @@ fn activated_socket_is_served_and_systemd_follows_the_main_process(driver: Drive
     // By a bare name, which is found through a relative entry of the path.
     let script = "cd current && LISTEN_PID=$$ LISTEN_FDS=1 PATH=. exec server \"$@\" 3<&0 0<&1";
     let mut deployment =
-        Deployment::start_with(driver, "2", script, OwnedFd::from(listener).into());
+        Deployment::start_with(driver, "2 systemd", script, OwnedFd::from(listener).into());
     assert_eq!(deployment.address(0), address);
     assert_eq!(greeting(early).0, deployment.main.to_string());
 
@@ -342,5 +362,5 @@ fn activated_socket_is_served_and_systemd_follows_the_main_process(driver: Drive
     // Nothing came between, as it would if the predecessor had said that it was stopping.
     await_end(deployment.restart("1"));
     deployment.signal(Signal::TERM);
-    assert_eq!(deployment.notification(), "STOPPING=1\n");
+    deployment.expect_notification("STOPPING=1\n");
 }

@@ -2,17 +2,16 @@
 //!
 //! They talk over a packet socket, which is the heir's standard input. Each packet to the heir
 //! carries one listener and two bytes: its [`Origin`], and 1 if it is the first of its group.
-//! A half-close ends the list. The heir answers [`READY`] once it accepts.
+//! A half-close ends the list. The heir answers with its process id, in decimal, once it accepts.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::parent_id;
-use std::process::{self, Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use std::{env, process};
 
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -22,24 +21,13 @@ use socket2::{Domain, Socket, Type};
 
 use crate::server::estate::{Group, Origin};
 
-/// Holds the predecessor's process id, so that the heir's own children are not misled by it.
-const PREDECESSOR: &str = "ANSER_PREDECESSOR";
-const READY: &[u8] = b"ready";
+/// Holds the predecessor's process id. The heir's own children see it too, but have no channel.
+pub(super) const PREDECESSOR: &str = "ANSER_PREDECESSOR";
 /// How often a wait for the heir asks whether to go on.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const ROOM_FOR_ONE: usize = rustix::cmsg_space!(ScmRights(1));
 
 pub(super) struct ToHeir(Socket);
-
-pub(super) fn start_heir(mut command: Command) -> io::Result<(Child, ToHeir)> {
-    let (ours, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
-    ours.set_read_timeout(Some(CHECK_INTERVAL))?;
-    ours.set_write_timeout(Some(CHECK_INTERVAL))?;
-    // What a C library opened without `O_CLOEXEC` would pile up from one heir to the next.
-    close_fds::set_fds_cloexec_threadsafe(3, &[]);
-    command.env(PREDECESSOR, process::id().to_string()).stdin(OwnedFd::from(theirs));
-    Ok((command.spawn()?, ToHeir(ours)))
-}
 
 /// Whether the other end has gone.
 pub(super) fn is_broken(error: &io::Error) -> bool {
@@ -47,12 +35,20 @@ pub(super) fn is_broken(error: &io::Error) -> bool {
 }
 
 impl ToHeir {
-    /// Sends `groups`, and waits until the heir is ready or `check` fails.
+    /// Returns the heir's end too.
+    pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
+        ours.set_read_timeout(Some(CHECK_INTERVAL))?;
+        ours.set_write_timeout(Some(CHECK_INTERVAL))?;
+        Ok((Self(ours), theirs.into()))
+    }
+
+    /// Sends `groups`, and waits until the heir is ready or `check` fails. Returns its process id.
     pub(super) fn bequeath(
         &self,
         groups: &[Group],
         mut check: impl FnMut() -> io::Result<()>,
-    ) -> io::Result<()> {
+    ) -> io::Result<u32> {
         for group in groups {
             for (index, socket) in group.sockets.iter().enumerate() {
                 let label = [group.origin as u8, u8::from(index == 0)];
@@ -63,8 +59,8 @@ impl ToHeir {
         let mut answer = [0; 16];
         match persist(&mut check, || (&self.0).read(&mut answer))? {
             0 => Err(ErrorKind::BrokenPipe.into()),
-            size if answer[..size] == *READY => Ok(()),
-            _ => Err(io::Error::other("the new process gave an unknown answer")),
+            size => (String::from_utf8_lossy(&answer[..size]).parse())
+                .map_err(|_| io::Error::other("the new process gave an unknown answer")),
         }
     }
 
@@ -99,8 +95,9 @@ impl Predecessor {
     /// Only the first server of a process finds one.
     pub(in crate::server) fn find() -> Option<Self> {
         static ASKED: AtomicBool = AtomicBool::new(false);
-        let is_heir = std::env::var(PREDECESSOR).is_ok_and(|id| id.parse() == Ok(parent_id()));
-        (is_heir && !ASKED.swap(true, Ordering::Relaxed)).then_some(Self(()))
+        let named = env::var(PREDECESSOR).ok()?.parse::<i32>().ok()?;
+        let opener = net::sockopt::socket_peercred(io::stdin()).ok()?.pid.as_raw_pid();
+        (opener == named && !ASKED.swap(true, Ordering::Relaxed)).then_some(Self(()))
     }
 
     pub(in crate::server) fn listeners(&self) -> io::Result<Vec<Group>> {
@@ -136,7 +133,7 @@ impl Predecessor {
     /// Tells it to drain, and leaves standard input empty.
     pub(in crate::server) fn relieve(self) {
         // If it has died, there is all the more reason to serve.
-        let _ = net::send(io::stdin(), READY, SendFlags::NOSIGNAL);
+        let _ = net::send(io::stdin(), process::id().to_string().as_bytes(), SendFlags::NOSIGNAL);
         // If this fails, the channel reads as empty too.
         let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdin);
     }

@@ -8,10 +8,10 @@
 //! Both hold the same sockets, so no client is refused in between, or lost if the heir fails.
 
 mod channel;
+mod heir;
 mod program;
 
 use std::io::{self, ErrorKind};
-use std::process::Child;
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
@@ -21,6 +21,7 @@ use sd_notify::NotifyState;
 
 pub(super) use self::channel::Predecessor;
 use self::channel::ToHeir;
+use self::heir::Heir;
 use self::program::Program;
 use super::control::Control;
 use super::estate::Group;
@@ -130,29 +131,29 @@ impl Restarter {
         if rustix::process::getpid().is_init() {
             return Err(io::Error::other("the end of process 1 would end the new one too"));
         }
-        let (mut heir, channel) = channel::start_heir(self.program.command()).map_err(|error| {
+        let (channel, its_end) = ToHeir::open()?;
+        let heir = Heir::start(&self.program, its_end).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start {}: {error}", self.program))
         })?;
-        let outcome = self.until_ready(&mut heir, &channel);
-        if outcome.is_ok() && self.control.hand_over() {
-            // It is never waited for: should it end before this process does, its status is
-            // for the service manager, which then becomes its parent.
-            return Ok(heir.id());
-        }
-        // Either does no harm to a process that has ended.
-        let status = heir.kill().and_then(|()| heir.wait())?;
-        Err(match outcome.err().unwrap_or_else(ending) {
-            error if channel::is_broken(&error) => {
-                io::Error::other(format!("{} ended with {status}", self.program))
+        let error = match self.until_ready(&heir, &channel) {
+            Ok(id) if self.control.hand_over() => {
+                heir.release();
+                return Ok(id);
             }
-            error => error,
-        })
+            Ok(_) => ending(),
+            Err(error) => error,
+        };
+        let status = heir.kill()?;
+        if channel::is_broken(&error) {
+            return Err(io::Error::other(format!("{} ended with {status}", self.program)));
+        }
+        Err(error)
     }
 
-    fn until_ready(&self, heir: &mut Child, channel: &ToHeir) -> io::Result<()> {
+    fn until_ready(&self, heir: &Heir, channel: &ToHeir) -> io::Result<u32> {
         let began = Instant::now();
         channel.bequeath(&self.listeners, || {
-            if heir.try_wait()?.is_some() {
+            if heir.has_ended()? {
                 // A child of its own may be keeping the channel open.
                 Err(ErrorKind::BrokenPipe.into())
             } else if !self.control.is_ready() {

@@ -3,9 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fmt, fs, io};
 
 /// Both paths keep their symbolic links, which a deployment may point elsewhere.
@@ -25,13 +23,13 @@ impl Program {
         Ok(Self { path, directory })
     }
 
-    pub(super) fn command(&self) -> Command {
-        let (mut command, mut arguments) = (Command::new(&self.path), env::args_os());
-        command.arg0(arguments.next().unwrap_or_default()).args(arguments);
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn directory(&self) -> &Path {
         // A deployment may have removed it, which matters only to relative paths.
-        let directory = if self.directory.is_dir() { &self.directory } else { Path::new("/") };
-        command.current_dir(directory).env("PWD", directory);
-        command
+        if self.directory.is_dir() { &self.directory } else { Path::new("/") }
     }
 }
 
