@@ -135,6 +135,12 @@ impl Conn {
         self.with(|core, slot| core.sockets.set_stall_timeout(slot, timeout));
     }
 
+    /// During a drain, when this connection should be sent away: at its start, unless the
+    /// server spreads its closes. Receives [at rest](Recv::at_rest) keep to this by themselves.
+    pub fn drain_turn(self) -> Option<Instant> {
+        self.with(|core, slot| core.sockets.drain_turn(slot))?
+    }
+
     /// The address of the other end, or of the client that a PROXY protocol header named.
     /// On a Unix socket without such a header this fails with `Unsupported`.
     pub fn peer_addr(self) -> io::Result<SocketAddr> {

@@ -32,9 +32,9 @@ impl Server {
         self
     }
 
-    /// Has a drain close connections [at rest](crate::net::Recv::at_rest) evenly over `window`,
-    /// so that their clients do not all come back at once. It must be shorter than the
-    /// [timeout](Self::drain_timeout). None by default.
+    /// Has a drain close connections [at rest](crate::net::Recv::at_rest), and WebSockets, evenly
+    /// over `window`, so that their clients do not all come back at once. It must be shorter than
+    /// the [timeout](Self::drain_timeout). None by default.
     pub fn drain_spread(mut self, window: Duration) -> Self {
         self.drain.spread = window;
         self

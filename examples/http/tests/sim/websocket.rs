@@ -126,6 +126,31 @@ fn drain_ends_a_conversation_between_echoes_with_1001() {
     });
 }
 
+#[test]
+fn spread_drain_sends_sockets_away_all_through_its_window() {
+    const QUARTER: Duration = Duration::from_secs(5);
+    reliable(5).run(async || {
+        let server = anser::Server::bind("127.0.0.1:8080").drain_spread(QUARTER * 4);
+        let server = sim::start(server.serve(http_server::router())).await?;
+        let mut closings = Vec::new();
+        for path in ["/ws", "/chat"].repeat(20) {
+            let conn = open(server.local_addr(), path).await?;
+            closings.push(task::spawn(async move {
+                assert_eq!(close_code(&read_frame(*conn).await?), 1001);
+                io::Result::Ok(time::now())
+            }));
+        }
+        let began = time::now();
+        server.drain();
+        let mut quarters = [0; 4];
+        for closing in closings {
+            quarters[((closing.await?? - began).div_duration_f64(QUARTER) as usize).min(3)] += 1;
+        }
+        assert!(quarters.iter().all(|count| (4..=16).contains(count)), "{quarters:?}");
+        server.join().await
+    });
+}
+
 /// Sends a handshake and a conversation without waiting for the answers, and checks those.
 async fn converse(address: SocketAddr) -> io::Result<()> {
     let conn = net::connect(address).await?;

@@ -68,7 +68,11 @@ impl Recv {
                 return Step::Done(Err(failure.into()));
             }
             _ if session.phase() >= Phase::Closing => None,
-            Event::Failed(Failure::TimedOut) if anser::draining() => None,
+            Event::Failed(Failure::TimedOut)
+                if anser::draining() && session.pending_turn().is_none() =>
+            {
+                None
+            }
             Event::Failed(Failure::TimedOut) if session.probe() => return self.await_input(),
             Event::Failed(failure) => Some(failure.into()),
             Event::Ready(_) => {

@@ -7,10 +7,11 @@
 //! ```
 
 use std::cell::Cell;
+use std::task::Waker;
 use std::time::Duration;
 
 use anser::net::Stream;
-use anser::{Conn, time};
+use anser::{Conn, task, time};
 
 #[cfg(feature = "deflate")]
 use crate::wire::websocket::deflate::{self, Window};
@@ -49,6 +50,8 @@ pub struct Session {
     window: Option<Window>,
     phase: Cell<Phase>,
     pub(super) activity: Cell<Activity>,
+    /// Whether its task will be woken at its turn in a drain.
+    awaits_turn: Cell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -82,6 +85,7 @@ impl Session {
             window,
             phase: Cell::new(Phase::Open),
             activity: Cell::new(Activity::Other),
+            awaits_turn: Cell::new(false),
         };
         session.note_input();
         session
@@ -154,8 +158,23 @@ impl Session {
         self.conn().close();
     }
 
-    /// Closes for a drain, unless the handler owes an answer.
-    pub(super) fn go_away(&self) {
+    /// Its turn in a drain that spreads its closes, until that has come.
+    pub(super) fn pending_turn(&self) -> Option<time::Instant> {
+        self.conn().drain_turn().filter(|turn| *turn > time::now())
+    }
+
+    /// Closes for a drain, unless the handler owes an answer, or has `waker` woken at its turn.
+    #[cold]
+    pub(super) fn go_away(&self, waker: &Waker) {
+        if let Some(turn) = self.pending_turn() {
+            if !self.awaits_turn.replace(true) {
+                let waker = waker.clone();
+                task::spawn_background(async move {
+                    time::sleep_until(turn).await.map(|()| waker.wake())
+                });
+            }
+            return;
+        }
         match self.activity.get() {
             Activity::Receiving => self.close(Some(CloseCode::GOING_AWAY), ""),
             Activity::Answering => {}

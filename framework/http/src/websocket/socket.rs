@@ -153,7 +153,7 @@ impl<F: Future<Output = io::Result<()>>> Future for Serving<F> {
         let poll = this.handler.poll(cx);
         match &poll {
             // A drain polls every task as it begins, so no socket needs a wait for that.
-            _ if anser::draining() => this.owner.0.go_away(),
+            _ if anser::draining() => this.owner.0.go_away(cx.waker()),
             Poll::Ready(Ok(())) => this.owner.0.close(Some(CloseCode::NORMAL), ""),
             Poll::Ready(Err(error)) => {
                 anser::monitor::log_limited!(debug, %error, "a WebSocket's handler failed")

@@ -44,16 +44,23 @@ pub(crate) struct IdleClosing {
 }
 
 impl IdleClosing {
-    #[cold]
-    fn due(&self, fd: RawFd, idle_since: Instant) -> Instant {
+    fn turn(&self, fd: RawFd) -> Instant {
         // Multiples of the golden ratio scatter any run of descriptors evenly.
         let place = fd.cast_unsigned().wrapping_mul(0x9e37_79b9);
-        let turn = self.began + self.spread / (1 << 16) * (place >> 16);
-        turn.max(idle_since) + self.grace
+        self.began + self.spread / (1 << 16) * (place >> 16)
+    }
+
+    #[cold]
+    fn due(&self, fd: RawFd, idle_since: Instant) -> Instant {
+        self.turn(fd).max(idle_since) + self.grace
     }
 }
 
 impl Sockets {
+    pub(crate) fn drain_turn(&self, slot: u32) -> Option<Instant> {
+        self.idle_closing.as_ref().map(|closing| closing.turn(self.slots[slot].fd))
+    }
+
     pub(super) fn note_discarded_input(&mut self, slot: u32) {
         if let Some(progress) = &mut self.traffic(slot).progress {
             progress.heard = true;
