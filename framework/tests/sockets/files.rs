@@ -3,10 +3,10 @@
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{RwLock, mpsc};
 
 use anser::fs::{self, Dir, FileKind, Options};
-use anser::{Conn, Driver, Either, select};
+use anser::{Conn, Driver, Either, select, task, time};
 use rustix::fs::{Advice, CWD, FileType, Mode};
 use tempfile::TempDir;
 
@@ -20,6 +20,7 @@ on_both_drivers!(
     range_past_the_end_of_the_file_fails,
     peer_that_takes_no_file_is_dropped,
     opens_that_are_given_up_leak_no_descriptor,
+    what_waits_for_the_disk_leaves_the_loop_free,
 );
 
 const SIZE: usize = 12 << 20;
@@ -170,6 +171,47 @@ fn range_past_the_end_of_the_file_fails(driver: Driver) {
 
 fn peer_that_takes_no_file_is_dropped(driver: Driver) {
     assert_eq!(failure_of_send(driver, SIZE, |_| ()), ErrorKind::TimedOut);
+}
+
+/// With every thread of the blocking pool held, the disk is as slow as can be. An operation that
+/// ends all the same has run on the loop.
+fn what_waits_for_the_disk_leaves_the_loop_free(driver: Driver) {
+    static DISK: RwLock<()> = RwLock::new(());
+    alone(|| {
+        let directory = directory();
+        let (large, pipe) = (directory.path().join("large"), directory.path().join("pipe"));
+        rustix::fs::mknodat(CWD, &pipe, FileType::Fifo, Mode::RWXU, 0).unwrap();
+        let in_memory = rustix::fs::statfs(&large).unwrap().f_type == libc::TMPFS_MAGIC;
+        let held = DISK.write().unwrap();
+        run(driver, async move {
+            let file = Options::read_write().open(&large).await?;
+            let pipe = fs::open(pipe).await?;
+            evict(&large);
+            (0..256).for_each(|_| drop(task::spawn_blocking(|| drop(DISK.read()))));
+
+            let cold = [1, 4, 7, 10].map(|mib| task::spawn(file.read_at(mib << 20, 1 << 20)));
+            let slow = [
+                task::spawn(file.sync_all()),
+                task::spawn(file.write_at(0, "x")),
+                task::spawn(fs::write(directory.path().join("new"), "x")),
+            ];
+            let pipe = task::spawn(pipe.read_at(0, 1));
+            time::sleep(millis(20)).await?;
+            assert!(slow.iter().all(|task| task.id().is_live()));
+            // A fast disk can finish reading ahead before the kernel looks again.
+            assert!(in_memory || cold.iter().any(|task| task.id().is_live()));
+
+            drop(held);
+            for (task, seed) in cold.into_iter().zip([1, 4, 7, 10]) {
+                assert!(task.await?? == noise(seed, 1 << 20));
+            }
+            for task in slow {
+                task.await??;
+            }
+            assert_eq!(pipe.await?.unwrap_err().kind(), ErrorKind::NotSeekable);
+            Ok(())
+        });
+    });
 }
 
 fn opens_that_are_given_up_leak_no_descriptor(driver: Driver) {

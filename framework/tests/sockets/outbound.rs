@@ -10,8 +10,8 @@ use anser::{Conn, Driver, ServerHandle, task, time};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::support::{
-    PATIENCE, alone, connect, echo, eventually, millis, noise, read_to_end, reset, round_trip, run,
-    server,
+    PATIENCE, alone, connect, echo, eventually, millis, noise, open_descriptors, read_to_end,
+    reset, round_trip, run, server,
 };
 
 on_both_drivers!(
@@ -70,9 +70,8 @@ fn every_address_is_tried_and_names_resolve(driver: Driver) {
 fn connects_that_time_out_leak_no_descriptor(driver: Driver) {
     alone(|| {
         let (_full, silent) = silent();
-        let open = || std::fs::read_dir("/proc/self/fd").unwrap().count();
         run(driver, async move {
-            let before = open();
+            let before = open_descriptors();
             for wait in (0..20).map(millis) {
                 let late = net::connect_timeout(vec![silent; 3], wait).await.unwrap_err();
                 assert_eq!(late.kind(), ErrorKind::TimedOut);
@@ -81,7 +80,7 @@ fn connects_that_time_out_leak_no_descriptor(driver: Driver) {
             cancelled.cancel();
             assert_eq!(cancelled.await?.unwrap_err().raw_os_error(), Some(libc::ECANCELED));
             time::timeout(PATIENCE, async {
-                while open() > before {
+                while open_descriptors() > before {
                     time::sleep(millis(5)).await?;
                 }
                 Ok(())

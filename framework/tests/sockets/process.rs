@@ -1,7 +1,7 @@
 //! The server as part of a process: signals, limits, CPUs and leaks.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::{fs, thread};
 
@@ -17,6 +17,7 @@ on_both_drivers!(
     stop_continue_and_other_signals_kill_no_worker,
     idle_server_never_wakes,
     two_hundred_cycles_leak_nothing_and_free_the_port,
+    accepts_that_are_cut_short_leak_no_descriptor,
     soft_descriptor_limit_is_raised,
     workers_follow_the_allowed_cpus,
 );
@@ -127,6 +128,34 @@ fn two_hundred_cycles_leak_nothing_and_free_the_port(driver: Driver) {
         // Not equal: a thread that was joined just before the first look may still have been listed.
         eventually("the threads are gone", || list("/proc/self/task").is_subset(&before.1));
         assert!(heap_size() < heap + 1000, "{} bytes leaked", heap_size() - heap);
+    });
+}
+
+/// The server ends while its accepting task waits for a client, waits for room under the limit,
+/// or has clients that arrived and have yet to be taken.
+fn accepts_that_are_cut_short_leak_no_descriptor(driver: Driver) {
+    alone(|| {
+        let before = open_descriptors();
+        for cycle in 0..24 {
+            let limit = if cycle % 3 == 0 { 2 } else { 100 };
+            let server = server(driver).workers(2).max_connections(limit).drain_timeout(millis(0));
+            let server = server.serve(echo).start().unwrap();
+            let clients = Vec::from_iter((0..cycle).map(|_| connect(server.local_addr())));
+            if cycle % 2 == 0 {
+                server.stop()
+            } else {
+                server.drain()
+            }
+            server.join().unwrap();
+            // A socket that only a ring still held would leave its client waiting.
+            for mut client in clients {
+                match client.read(&mut [0]) {
+                    Ok(count) => assert_eq!(count, 0),
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),
+                }
+            }
+            assert_eq!(open_descriptors(), before, "in cycle {cycle}");
+        }
     });
 }
 

@@ -160,6 +160,10 @@ pub fn assert_does_not_spin() {
     });
 }
 
+pub fn open_descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
 pub fn heap_size() -> usize {
     let stats = ALLOCATOR.stats();
     stats.bytes_allocated.saturating_sub(stats.bytes_deallocated)
