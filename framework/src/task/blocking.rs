@@ -1,21 +1,28 @@
 //! The process's pool of threads for calls that block.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
 use super::job::{self, Job, QUEUED_MAX, Work};
+use super::locks::{Condvar, Mutex, MutexGuard};
 use crate::Polled;
 
 const THREADS_MAX: usize = 256;
 /// How long a thread without work stays.
 const LINGER: Duration = Duration::from_secs(10);
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0, idle: 0 });
-static ARRIVAL: Condvar = Condvar::new();
+static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::new(THREADS_MAX));
 
-struct Pool {
+pub(super) struct Pool {
+    state: Mutex<State>,
+    arrival: Condvar,
+    threads_max: usize,
+}
+
+#[derive(Default)]
+pub(super) struct State {
     queue: VecDeque<Work>,
     threads: usize,
     /// The threads that will look at the queue before they do anything else.
@@ -36,58 +43,76 @@ struct Pool {
 pub fn spawn_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Polled<Job<T>> {
-    job::offload(work, submit)
+    job::offload(work, |work| POOL.submit(work, start_thread))
 }
 
-fn submit(work: Work) -> io::Result<()> {
-    let mut pool = lock();
-    pool.make_room()?;
-    pool.queue.push_back(work);
-    drop(pool);
-    ARRIVAL.notify_one();
-    Ok(())
+fn start_thread() -> io::Result<()> {
+    let serve = || {
+        job::unpin();
+        POOL.serve(|arrival, state| {
+            let (state, wait) =
+                arrival.wait_timeout(state, LINGER).unwrap_or_else(PoisonError::into_inner);
+            (state, wait.timed_out())
+        });
+    };
+    thread::Builder::new().name("anser-blocking".into()).spawn(serve).map(drop)
 }
 
 impl Pool {
-    fn make_room(&mut self) -> io::Result<()> {
-        if self.queue.len() == QUEUED_MAX {
+    pub(super) fn new(threads_max: usize) -> Self {
+        Self { state: Mutex::default(), arrival: Condvar::new(), threads_max }
+    }
+
+    /// Queues `work`. If no thread is free for it, `start` makes one that will [`Self::serve`].
+    pub(super) fn submit(
+        &self,
+        work: Work,
+        start: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut state = self.lock();
+        if state.queue.len() == QUEUED_MAX {
             return Err(job::overloaded("blocking"));
         }
-        if self.queue.len() < self.idle || self.threads == THREADS_MAX {
-            return Ok(());
-        }
-        match thread::Builder::new().name("anser-blocking".into()).spawn(serve) {
-            Ok(_) => (self.threads, self.idle) = (self.threads + 1, self.idle + 1),
-            Err(error) if self.threads == 0 => {
-                return Err(io::Error::new(
-                    error.kind(),
-                    format!("cannot start a thread: {error}"),
-                ));
+        if state.queue.len() >= state.idle && state.threads < self.threads_max {
+            match start() {
+                Ok(()) => (state.threads, state.idle) = (state.threads + 1, state.idle + 1),
+                Err(error) if state.threads == 0 => {
+                    let message = format!("cannot start a thread: {error}");
+                    return Err(io::Error::new(error.kind(), message));
+                }
+                // Those that there are will get to it.
+                Err(_) => {}
             }
-            // Those that there are will get to it.
-            Err(_) => {}
         }
+        state.queue.push_back(work);
+        drop(state);
+        self.arrival.notify_one();
         Ok(())
     }
-}
 
-fn serve() {
-    job::unpin();
-    let mut pool = lock();
-    loop {
-        let arrival = ARRIVAL.wait_timeout_while(pool, LINGER, |pool| pool.queue.is_empty());
-        pool = arrival.unwrap_or_else(PoisonError::into_inner).0;
-        pool.idle -= 1;
-        let Some(work) = pool.queue.pop_front() else { break };
-        drop(pool);
-        work();
-        pool = lock();
-        pool.idle += 1;
+    /// Does queued work, until `wait` says that it has timed out and there is still none.
+    pub(super) fn serve<'a>(
+        &'a self,
+        wait: impl Fn(&Condvar, MutexGuard<'a, State>) -> (MutexGuard<'a, State>, bool),
+    ) {
+        let mut state = self.lock();
+        loop {
+            let mut timed_out = false;
+            while state.queue.is_empty() && !timed_out {
+                (state, timed_out) = wait(&self.arrival, state);
+            }
+            state.idle -= 1;
+            let Some(work) = state.queue.pop_front() else { break };
+            drop(state);
+            work();
+            state = self.lock();
+            state.idle += 1;
+        }
+        state.threads -= 1;
+        state.queue.shrink_to_fit();
     }
-    pool.threads -= 1;
-    pool.queue.shrink_to_fit();
-}
 
-fn lock() -> MutexGuard<'static, Pool> {
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -8,13 +8,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, io, thread};
 
 use anser_reactor::monitor::Shed;
 use anser_reactor::task::{Gate, InFlight, offer_job};
 
+use super::locks::{Mutex, MutexGuard};
 use crate::Polled;
 use crate::monitor::log_limited;
 

@@ -4,14 +4,21 @@ mod blocking;
 #[cfg(feature = "rayon")]
 mod cpu;
 pub(crate) mod job;
+#[cfg(all(test, loom))]
+mod models;
 mod scope;
 
 use std::io;
+#[cfg(not(all(test, loom)))]
+use std::sync as locks;
 
 pub use anser_reactor::task::{
     Gate, JoinHandle, Outcome, Park, TaskId, current, park, spawn, spawn_background, spawn_now,
     yield_now,
 };
+
+#[cfg(all(test, loom))]
+use loom::sync as locks;
 
 pub use self::blocking::spawn_blocking;
 #[cfg(feature = "rayon")]
