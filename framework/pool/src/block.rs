@@ -23,6 +23,8 @@ const CAPACITY_MAX: usize = 1 << 31;
 const CLASSES: usize = 15;
 /// A class keeps this many spare bytes at most, until they are trimmed.
 const SPARE_BYTES_MAX: usize = 16 << 20;
+/// From this size on, glibc at first maps a block by itself.
+pub(crate) const LARGE_SIZE: usize = 128 << 10;
 
 struct Class {
     /// Spare blocks, each holding the link to the next in its first bytes.
@@ -95,6 +97,11 @@ pub(crate) fn live() -> (usize, usize) {
             (count - class.count.get(), size - class.count.get() * (CAPACITY_MIN << index))
         })
     })
+}
+
+#[cfg(target_env = "gnu")]
+pub(crate) fn has_large_spares() -> bool {
+    SPARE.with(|classes| classes[class_of(LARGE_SIZE)..].iter().any(|class| class.count.get() > 0))
 }
 
 pub(crate) fn trim() {

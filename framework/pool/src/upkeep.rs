@@ -25,6 +25,10 @@ pub fn usage() -> Usage {
 /// Frees the buffers that nobody has needed since the last call.
 pub fn trim() {
     block::trim();
+    #[cfg(target_env = "gnu")]
+    if !block::has_large_spares() && FREED_LARGE.take() {
+        shrink_arena();
+    }
     if FREED.get() >= WORTH_RETURNING {
         FREED.set(0);
         // glibc keeps freed memory in the middle of its heap until it is asked.
@@ -36,10 +40,25 @@ pub fn trim() {
     }
 }
 
+/// `malloc_trim` spares the top of a thread's arena. glibc gives that back only once it passes a
+/// threshold, which each large free raises, up to 64 MiB. Untouched pieces push it past that.
+#[cfg(target_env = "gnu")]
+#[cold]
+fn shrink_arena() {
+    const PIECE_SIZE: usize = block::LARGE_SIZE / 8 * 7;
+    // SAFETY: `malloc` has no preconditions.
+    let pieces = [(); (64 << 20) / PIECE_SIZE].map(|()| unsafe { libc::malloc(PIECE_SIZE) });
+    for piece in std::hint::black_box(pieces) {
+        // SAFETY: It is null or came from `malloc`, and is freed once.
+        unsafe { libc::free(piece) };
+    }
+}
+
 const WORTH_RETURNING: usize = 128 << 10;
 
 thread_local! {
     static FREED: Cell<usize> = const { Cell::new(0) };
+    static FREED_LARGE: Cell<bool> = const { Cell::new(false) };
     static EXITED: Cell<bool> = const { Cell::new(false) };
     // The pools have no destructor themselves, which spares each use a check of its state.
     static ON_EXIT: OnExit = const { OnExit };
@@ -54,6 +73,7 @@ pub(crate) fn note_allocation() {
 
 pub(crate) fn note_freed(size: usize) {
     FREED.set(FREED.get().saturating_add(size));
+    FREED_LARGE.set(FREED_LARGE.get() || size >= block::LARGE_SIZE);
 }
 
 /// Whether the pools were emptied for good, so that nothing may be kept for reuse.
