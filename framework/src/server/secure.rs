@@ -1,7 +1,5 @@
 //! A server's addresses that speak TLS.
 
-use std::io;
-
 use anser_reactor::task::Handler;
 
 use super::signals::{complain, say};
@@ -29,7 +27,7 @@ impl Server {
             self.note_mistake("give one --tls-key for each --tls-cert".into());
         }
         let load = |(chain, key)| crate::tls::Identity::load(chain, key);
-        let identities: io::Result<Vec<_>> = chains.iter().zip(keys).map(load).collect();
+        let identities: std::io::Result<Vec<_>> = chains.iter().zip(keys).map(load).collect();
         match identities.and_then(Acceptor::new) {
             Ok(acceptor) => self = self.tls(acceptor),
             Err(error) => _ = self.mistake.get_or_insert(error),
