@@ -149,8 +149,9 @@ impl ServerHandle {
         });
         let outcome = outcomes.fold(Ok(()), Result::and);
         self.watchdog = None;
-        // After a restart it is draining, and may owe a probe its answer.
-        let admin = self.admin.take().filter(|admin| admin.control.has_heir());
+        // After a restart it may owe a probe its answer.
+        let admin =
+            self.admin.take().filter(|_| self.control.has_heir()).inspect(|admin| admin.drain());
         let outcome = outcome.and(admin.map_or(Ok(()), |admin| admin.join()));
         // A file stays if another process has been handed its listener.
         self.socket_files.drain(..).for_each(|path| unix::remove_if_stale(&path));

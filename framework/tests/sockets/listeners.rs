@@ -13,6 +13,7 @@ on_both_drivers!(
     unix_socket_replaces_only_a_stale_file_and_removes_its_own,
     connect_waits_for_room_in_a_unix_backlog,
     adopted_sockets_are_served_by_all_workers,
+    proxy_header_gives_addresses_to_tcp_and_unix_connections,
     datagrams_of_every_size_come_back_whole,
     each_datagram_of_a_batch_reaches_one_of_the_waiting_tasks,
 );
@@ -104,6 +105,24 @@ fn adopted_sockets_are_served_by_all_workers(driver: Driver) {
 
     let refused = two_workers(driver).adopt(early).serve(echo).start().unwrap_err();
     assert!(refused.to_string().ends_with("not a listening stream socket"), "{refused}");
+}
+
+fn proxy_header_gives_addresses_to_tcp_and_unix_connections(driver: Driver) {
+    fn check(mut stream: impl Read + Write) {
+        stream.write_all(b"PROXY TCP6 ::1 ::2 3 4\r\nhello").unwrap();
+        assert_eq!(crate::support::read_to_end(stream), b"[::1]:3 [::2]:4 5");
+    }
+    let describe = async |conn: anser::Conn| {
+        let count = conn.recv().await?;
+        conn.write(format!("{} {} {count}", conn.peer_addr()?, conn.local_addr()?));
+        io::Result::Ok(())
+    };
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("socket");
+    let server = server(driver).listen(format!("unix:{}", path.display())).proxy_protocol(true);
+    let server = server.serve(describe).start().unwrap();
+    check(connect(server.local_addr()));
+    check(UnixStream::connect(path).unwrap());
 }
 
 fn datagrams_of_every_size_come_back_whole(driver: Driver) {
