@@ -10,8 +10,8 @@ const END_HEADERS: u8 = 4;
 
 /// The fields that `http-server` sends for `GET /`: first in full, and then by their indexes.
 const FIRST_FIELDS: &[u8] =
-    b"\x88\x61\x1dThu, 01 Jan 1970 00:00:00 GMT\x5f\x19text/plain; charset=utf-8\x0f\x0d\x0213";
-const LATER_FIELDS: &[u8] = b"\x88\xbf\xbe\x0f\x0d\x0213";
+    b"\x88\x61\x1dThu, 01 Jan 1970 00:00:00 GMT\x5f\x19text/plain; charset=utf-8\x5c\x0213";
+const LATER_FIELDS: &[u8] = b"\x88\xc0\xbf\xbe";
 
 /// All that a client sends to open a connection and ask for `/`. As a browser does, it has
 /// each field entered in the server's table.

@@ -115,7 +115,7 @@ impl Response {
     }
 
     /// Turns a response that cannot be sent into a 500.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sendable(self) -> Self {
         let fault = if self.headers.notes().has_invalid_name {
             "a response field's name is not a token"

@@ -54,7 +54,7 @@ impl App {
         &self.routes.limits
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn blank_request(&self) -> Pooled<Request> {
         let spare = self.spare.borrow_mut().pop();
         let mut request =
@@ -85,6 +85,7 @@ impl App {
     }
 
     /// Most async handlers never wait, and one poll in place spares them a task.
+    #[inline(never)]
     fn start(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
         let (app, departure) = (Rc::clone(self), request.departure.clone());
         let mut answer = PooledFuture::new(async move {

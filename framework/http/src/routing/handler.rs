@@ -50,7 +50,10 @@ impl Handler {
         // Here, where the response's type is known, these checks fold away and nothing is copied.
         let plain = move |request: &mut Request| {
             let answer = catch_unwind(AssertUnwindSafe(|| f(request).into_response()));
-            answer.map_or_else(panicked, Response::sendable)
+            match answer {
+                Ok(response) => response.sendable(),
+                Err(payload) => panicked(payload),
+            }
         };
         Self::from_function(name, Function::Plain(Arc::new(plain)))
     }

@@ -81,6 +81,7 @@ impl Routes {
         self.endpoint(request.endpoint)
     }
 
+    #[inline(never)]
     fn resolve_pattern(&self, head: &Head, spans: &mut Vec<Span>) -> EndpointId {
         let mut note = |params: &matchit::Params<'_, '_>| {
             for (_, value) in params.iter() {

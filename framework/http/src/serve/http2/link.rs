@@ -88,6 +88,7 @@ impl Link {
     #[inline]
     pub(super) fn start_turn(&mut self) {
         (self.now, self.queued) = (time::recent(), self.conn.queued());
+        self.session.encoder.set_date(self.core.date(self.now));
         if self.queued == 0 {
             self.session.replies_queued = 0;
         }
@@ -132,8 +133,7 @@ impl Link {
         self.core.http2_answers.note(response.status, asked);
         let is_empty = response.body.length() == Some(0) && !response.body.is_streamed();
         let ends = head_only || is_empty || !response.may_have_content();
-        let date = self.core.date(self.now);
-        wire::write_head(&mut self.out, &mut self.session.encoder, id, response, &date, ends);
+        wire::write_head(&mut self.out, &mut self.session.encoder, id, response, ends);
         if response.headers.notes().close {
             self.start_leaving();
         }

@@ -214,11 +214,14 @@ mod tests {
         for seed in 0..30 {
             let mut rng = Rng::with_seed(seed);
             let (mut encoder, mut theirs) = (Encoder::new(), loona_hpack::Decoder::new());
+            let mut length = 0;
             for round in 0..200 {
                 if rng.u8(..100) == 0 {
                     encoder.limit_table(rng.u32(..5000).saturating_sub(500));
                 }
-                let length = rng.u64(..) >> rng.u32(..64);
+                if rng.u8(..8) == 0 {
+                    length = rng.u64(..) >> rng.u32(..64);
+                }
                 let body = Body::stream(async |_| Ok(())).with_length(length);
                 let mut response = Response::typed(["a/b", "c/d"][rng.usize(..2)], body);
                 response.status = StatusCode::from_u16(rng.u16(398..406)).unwrap();
@@ -227,7 +230,8 @@ mod tests {
                     response.headers.append(name, "v".repeat(rng.usize(..12).pow(3)));
                 }
                 let (mut out, date) = (Buffer::new(), [b'0' + round / 20; 29]);
-                write_head(&mut out, &mut encoder, 1, &response, &date, false);
+                encoder.set_date(date);
+                write_head(&mut out, &mut encoder, 1, &response, false);
 
                 let length = length.to_string();
                 let expected = [(":status", response.status.as_str().as_bytes()), ("date", &date)]
@@ -241,13 +245,13 @@ mod tests {
     }
 
     #[test]
-    fn repeated_response_takes_a_byte_for_each_field_but_its_length() {
+    fn repeated_response_takes_a_byte_for_each_field() {
         let response = Response::text("hi").with_header("cache-control", "no-store");
         let (mut encoder, mut out) = (Encoder::new(), Buffer::new());
-        for _ in 0..2 {
+        for _ in 0..9 {
             out.clear();
-            write_head(&mut out, &mut encoder, 1, &response, &[b'0'; 29], false);
+            write_head(&mut out, &mut encoder, 1, &response, false);
         }
-        assert_eq!(out[frame::HEADER_SIZE..], *b"\x88\xc0\xbf\xbe\x0f\x0d\x012");
+        assert_eq!(out[frame::HEADER_SIZE..], *b"\x88\xc1\xc0\xbf\xbe");
     }
 }

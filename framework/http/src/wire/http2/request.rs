@@ -33,7 +33,7 @@ pub(crate) fn block_size_max(limits: &Limits) -> usize {
 /// Decodes `block` into `head`. The outer error is the connection's.
 ///
 /// Handlers see what HTTP/1.1 would have brought: one `cookie` field, and a `host`.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn read_head(
     decoder: &mut Decoder,
     block: &[u8],

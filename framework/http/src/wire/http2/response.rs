@@ -6,7 +6,6 @@ use http::StatusCode;
 use super::fields::is_about_connection;
 use super::frame::write_block;
 use super::{Encoder, StreamId};
-use crate::wire::date::Date;
 use crate::{Headers, Response};
 
 #[inline(always)]
@@ -15,7 +14,6 @@ pub(crate) fn write_head(
     encoder: &mut Encoder,
     stream: StreamId,
     response: &Response,
-    date: &Date,
     ends_stream: bool,
 ) {
     write_block(
@@ -27,11 +25,11 @@ pub(crate) fn write_head(
             encoder.start(out);
             Encoder::status(out, response.status);
             if !response.headers.notes().has_date {
-                encoder.date(out, date);
+                encoder.date(out);
             }
             write_fields(out, encoder, &response.headers);
             if let Some(length) = response.body.length().filter(|_| response.may_have_content()) {
-                Encoder::content_length(out, length);
+                encoder.content_length(out, length);
             }
         },
     );

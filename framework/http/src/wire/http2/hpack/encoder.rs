@@ -18,13 +18,18 @@ use crate::wire::date::Date;
 /// With this many other fields in mind, or this much of their text, it starts afresh.
 const RECENT_COUNT_MAX: usize = 32;
 const RECENT_SIZE_MAX: usize = 2048;
+/// A length enters the table once it has come this often in a row. Most never come again.
+const LENGTH_RUN_MIN: u8 = 8;
 
 pub(crate) struct Encoder {
     table: Table,
     /// The client has yet to hear that the table has shrunk.
     owes_update: bool,
-    date: Option<(Date, Mark)>,
+    date: (Date, Option<Mark>),
     content_type: Option<(&'static str, Mark)>,
+    length: Option<(u64, Mark)>,
+    /// The last length that was sent in full, and how many times in a row.
+    length_run: (u32, u8),
     recent: Option<Box<Recent>>,
 }
 
@@ -52,7 +57,23 @@ struct Recent {
 impl Encoder {
     pub(crate) fn new() -> Self {
         let table = Table { capacity: TABLE_SIZE_MAX as u16, inserted: Mark::default() };
-        Self { table, owes_update: false, date: None, content_type: None, recent: None }
+        Self {
+            table,
+            owes_update: false,
+            date: Default::default(),
+            content_type: None,
+            length: None,
+            length_run: (0, 0),
+            recent: None,
+        }
+    }
+
+    /// Sets the date of the responses that follow.
+    #[inline]
+    pub(crate) fn set_date(&mut self, date: Date) {
+        if date != self.date.0 {
+            self.date = (date, None);
+        }
     }
 
     /// Obeys the client's limit on its table. A table that has shrunk never grows again.
@@ -74,6 +95,9 @@ impl Encoder {
     #[inline(always)]
     pub(in crate::wire::http2) fn status(out: &mut Buffer, status: StatusCode) {
         const FIRST: u8 = 8;
+        if status == StatusCode::OK {
+            return out.push(INDEXED | FIRST);
+        }
         let listed = [200, 204, 206, 304, 400, 404, 500];
         match listed.iter().position(|&listed| listed == status.as_u16()) {
             Some(offset) => out.push(INDEXED | (FIRST + offset as u8)),
@@ -82,7 +106,27 @@ impl Encoder {
     }
 
     #[inline(always)]
-    pub(in crate::wire::http2) fn content_length(out: &mut Buffer, length: u64) {
+    pub(in crate::wire::http2) fn content_length(&mut self, out: &mut Buffer, length: u64) {
+        match self.length {
+            Some((known, mark)) if known == length && self.table.refer(out, mark) => {
+                self.length_run.1 = 0;
+            }
+            _ => self.other_length(out, length),
+        }
+    }
+
+    #[inline(never)]
+    fn other_length(&mut self, out: &mut Buffer, length: u64) {
+        let (last, count) = self.length_run;
+        let count = if u64::from(last) == length { count + 1 } else { 1 };
+        self.length_run = (length as u32, count % LENGTH_RUN_MIN);
+        if count == LENGTH_RUN_MIN {
+            let mut digits = Buffer::new();
+            write!(digits, "{length}").expect("a buffer takes any write");
+            let mark = self.table.insert(out, b"content-length", &digits);
+            self.length = mark.map(|mark| (length, mark));
+            return;
+        }
         // Index 28 for the name, and then the count of digits.
         let [a, b] = [LITERAL | 15, 28 - 15];
         let digit = |unit: u64| b'0' + (length / unit % 10) as u8;
@@ -98,10 +142,10 @@ impl Encoder {
     }
 
     #[inline(always)]
-    pub(in crate::wire::http2) fn date(&mut self, out: &mut Buffer, date: &Date) {
-        match &self.date {
-            Some((known, mark)) if known == date && self.table.refer(out, *mark) => {}
-            _ => self.date = self.table.insert(out, b"date", date).map(|mark| (*date, mark)),
+    pub(in crate::wire::http2) fn date(&mut self, out: &mut Buffer) {
+        let (date, mark) = &mut self.date;
+        if !mark.is_some_and(|mark| self.table.refer(out, mark)) {
+            *mark = self.table.insert(out, b"date", date);
         }
     }
 
