@@ -291,7 +291,7 @@ impl Lease {
 
     /// The size of the buffer that this lease keeps out of the pool.
     #[inline]
-    pub(crate) fn footprint(&self) -> usize {
+    pub fn footprint(&self) -> usize {
         self.header().map_or(0, |header| header.capacity as usize)
     }
 

@@ -64,7 +64,7 @@ pub(crate) fn open(kind: DriverKind, sizes: QueueSizes) -> io::Result<Box<dyn Dr
 pub(crate) const SMALL_BUFFER_SIZE: usize = 4 << 10;
 pub(crate) const LARGE_BUFFER_SIZE: usize = 64 << 10;
 /// One receive operation ends once it has brought this much in small buffers.
-pub(crate) const RECV_TOTAL_MAX: usize = 32 << 10;
+const RECV_TOTAL_MAX: usize = 32 << 10;
 /// The most pieces of an output queue that one send takes.
 pub(crate) const SEND_SEGMENTS_MAX: usize = 64;
 
@@ -90,6 +90,18 @@ pub(crate) struct RecvHint {
     pub(crate) bulk: bool,
     /// It emptied the socket, so a try before the next arrival is wasted.
     pub(crate) emptied: bool,
+}
+
+impl RecvHint {
+    /// After how many bytes a multishot receive must end, or `None` if it should be single-shot.
+    #[inline]
+    pub(crate) fn multishot_total(self) -> Option<usize> {
+        match self.bulk {
+            false => Some(RECV_TOTAL_MAX),
+            // A full buffer ends it, as joining two of them would cost a large copy.
+            true => self.emptied.then_some(LARGE_BUFFER_SIZE),
+        }
+    }
 }
 
 pub(crate) struct Completion {

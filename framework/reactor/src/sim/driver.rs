@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::Faults;
 use super::world::{World, with_world};
 use crate::driver::{
-    Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, RECV_TOTAL_MAX, RecvHint,
+    Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, RecvHint,
     SEND_SEGMENTS_MAX, SMALL_BUFFER_SIZE, Target,
 };
 use crate::time::Instant;
@@ -208,9 +208,9 @@ impl World {
 impl Driver for SimulatedDriver {
     fn recv(&mut self, target: Target, hint: RecvHint) {
         with_world(|world| {
-            let multishot = world.rings.rings[self.ring].multishot && !hint.bulk;
+            let multishot = world.rings.rings[self.ring].multishot;
             let Some(claim) = world.arm(self.ring, target, Kind::Recv) else { return };
-            claim.allowance = if multishot { RECV_TOTAL_MAX } else { 0 };
+            claim.allowance = hint.multishot_total().filter(|_| multishot).unwrap_or(0);
             claim.buffer_size = if hint.bulk { LARGE_BUFFER_SIZE } else { SMALL_BUFFER_SIZE };
             // An empty ring fails a receive at once, even if there is nothing to read.
             match world.dice.strikes(Faults::EMPTY_RINGS) {

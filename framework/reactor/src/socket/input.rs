@@ -209,10 +209,13 @@ impl Core {
             return self.decode(slot, &bytes);
         }
         traffic.unreported += bytes.len();
-        if traffic.input.is_empty() {
-            traffic.input = bytes;
-        } else {
+        if !traffic.input.is_empty() {
             traffic.input.extend_from_slice(&bytes);
+        } else if bytes.len() < SMALL_BUFFER_SIZE && bytes.footprint() > SMALL_BUFFER_SIZE {
+            // A handler that holds a few bytes must not keep a large buffer from the pool.
+            traffic.input = Lease::from(&*bytes);
+        } else {
+            traffic.input = bytes;
         }
     }
 

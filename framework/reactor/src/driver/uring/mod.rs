@@ -20,8 +20,8 @@ use self::buffers::{BufferRing, GROUP_SHIFT};
 use self::files::Files;
 use self::sends::Sends;
 use super::{
-    Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, QueueSizes, RECV_TOTAL_MAX,
-    RecvHint, SMALL_BUFFER_SIZE, Target,
+    Completion, Doorbell, Driver, Interest, LARGE_BUFFER_SIZE, Outcome, QueueSizes, RecvHint,
+    SMALL_BUFFER_SIZE, Target,
 };
 use crate::time::Instant;
 
@@ -258,8 +258,8 @@ impl Driver for Uring {
     #[inline]
     fn recv(&mut self, target: Target, hint: RecvHint) {
         let (fd, group) = (Fd(target.fd), u16::from(hint.bulk));
-        let entry = if self.bounded_multishot && !hint.bulk {
-            opcode::RecvMulti::new(fd, group).total_len(RECV_TOTAL_MAX as u32).build()
+        let entry = if let Some(total) = hint.multishot_total().filter(|_| self.bounded_multishot) {
+            opcode::RecvMulti::new(fd, group).total_len(total as u32).build()
         } else {
             let recv = opcode::Recv::new(fd, std::ptr::null_mut(), 0).buf_group(group);
             let recv = recv.ioprio(if hint.emptied { POLL_FIRST } else { 0 });
