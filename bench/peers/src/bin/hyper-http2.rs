@@ -14,6 +14,7 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -27,10 +28,12 @@ fn main() -> Result<()> {
         let serve = |stream| http.serve_connection(TokioIo::new(stream), service_fn(answer));
         return Ok(peers::serve_on_tokio(serve)?);
     };
-    let mut config = ServerConfig::builder().with_no_client_auth().with_single_cert(
-        vec![CertificateDer::from_pem_file(keys.join("cert.pem"))?],
-        PrivateKeyDer::from_pem_file(keys.join("key.pem"))?,
-    )?;
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    let mut config =
+        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
+            vec![CertificateDer::from_pem_file(keys.join("cert.pem"))?],
+            PrivateKeyDer::from_pem_file(keys.join("key.pem"))?,
+        )?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     let acceptor = TlsAcceptor::from(Arc::new(config));
     Ok(peers::serve_on_tokio(|stream| {

@@ -16,7 +16,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs::Ticketer;
+use tokio_rustls::rustls::crypto::aws_lc_rs::{self, Ticketer};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -24,10 +24,12 @@ static LARGE: [u8; 1 << 20] = [b'x'; _];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let directory = PathBuf::from(std::env::args().nth(2).ok_or("give the keys' directory")?);
-    let mut config = ServerConfig::builder().with_no_client_auth().with_single_cert(
-        vec![CertificateDer::from_pem_file(directory.join("cert.pem"))?],
-        PrivateKeyDer::from_pem_file(directory.join("key.pem"))?,
-    )?;
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    let mut config =
+        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
+            vec![CertificateDer::from_pem_file(directory.join("cert.pem"))?],
+            PrivateKeyDer::from_pem_file(directory.join("key.pem"))?,
+        )?;
     config.ticketer = Ticketer::new()?;
     let acceptor = TlsAcceptor::from(Arc::new(config));
     Ok(peers::serve_on_tokio(|stream| {
