@@ -1,6 +1,7 @@
 //! Single frames: the heads that clients send, those that we send, masks and close payloads.
 
 use anser::{Buffer, Lease};
+use multiversion::multiversion;
 
 use super::Fault;
 
@@ -84,6 +85,11 @@ impl Mask {
     /// Unmasks `bytes`, and moves on to those that follow them.
     #[inline]
     pub(super) fn apply(&mut self, bytes: &mut [u8]) {
+        if bytes.len() < 1024 { self.apply_by_words(bytes) } else { apply_widely(self, bytes) }
+    }
+
+    #[inline(always)]
+    fn apply_by_words(&mut self, bytes: &mut [u8]) {
         let word = u32::from_le_bytes(self.0);
         // The compiler turns this loop into vector instructions.
         let (words, rest) = bytes.as_chunks_mut();
@@ -93,6 +99,14 @@ impl Mask {
         rest.iter_mut().zip(self.0).for_each(|(byte, mask)| *byte ^= mask);
         self.0 = word.rotate_right(8 * rest.len() as u32).to_le_bytes();
     }
+}
+
+/// With the widest vectors that the processor has, and none across two lines of its cache.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn apply_widely(mask: &mut Mask, bytes: &mut [u8]) {
+    let (front, lines) = bytes.split_at_mut(bytes.as_ptr().align_offset(64).min(bytes.len()));
+    mask.apply_by_words(front);
+    mask.apply_by_words(lines);
 }
 
 /// The head of a frame from us, which is never masked and never a fragment.
