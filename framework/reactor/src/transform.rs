@@ -22,7 +22,7 @@ pub trait Transform: Send {
     ) -> Result<bool, Broken>;
 
     /// Takes all of `output`.
-    fn encode(&mut self, output: &mut [IoSlice<'_>], wire: &mut ByteQueue) -> Result<(), Broken>;
+    fn encode(&mut self, output: &[IoSlice<'_>], wire: &mut ByteQueue) -> Result<(), Broken>;
 
     /// Tells the peer that no more output will come. Further calls add nothing.
     fn finish(&mut self, wire: &mut ByteQueue);

@@ -4,12 +4,13 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::Ticketer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::{ServerConfig, ServerConnection};
 
 use super::identity::Identities;
+use super::session::Session;
 use super::{Identity, Roots, handshake};
 use crate::{Conn, Polled, boxed};
 
@@ -94,8 +95,7 @@ impl Acceptor {
         &self,
         conn: Conn,
     ) -> Polled<impl Future<Output = io::Result<()>> + Unpin + use<>> {
-        let connection = ServerConnection::new(self.config.clone()).map_err(io::Error::other);
-        boxed(handshake::run(conn, connection.map(Into::into), self.timeout))
+        boxed(handshake::run(conn, Session::server(self.config.clone()), self.timeout))
     }
 
     /// Offers `protocols` unless the user has chosen some.

@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
-use rustls::{ClientConfig, ClientConnection};
 
+use super::session::Session;
 use super::{Identity, Roots, handshake};
 use crate::{Conn, Polled, boxed};
 
@@ -75,14 +76,14 @@ impl Connector {
         conn: Conn,
         name: &str,
     ) -> Polled<impl Future<Output = io::Result<()>> + Unpin + use<>> {
-        let connection = match ServerName::try_from(name.to_owned()) {
-            Ok(name) => ClientConnection::new(self.config.clone(), name).map_err(io::Error::other),
+        let session = match ServerName::try_from(name.to_owned()) {
+            Ok(name) => Session::client(self.config.clone(), name),
             Err(_) => {
                 let message = format!("{name:?} is no host name or IP address; leave out any port");
                 Err(io::Error::new(ErrorKind::InvalidInput, message))
             }
         };
-        boxed(handshake::run(conn, connection.map(Into::into), self.timeout))
+        boxed(handshake::run(conn, session, self.timeout))
     }
 }
 

@@ -5,11 +5,10 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use anser_reactor::transform;
-use rustls::Connection;
 
 use super::session::Session;
 use crate::sync::Semaphore;
-use crate::{Conn, task, time};
+use crate::{Buffer, Conn, task, time};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// Handshake messages that a core answers in one turn. Each may cost a signature.
@@ -25,10 +24,10 @@ struct Unsecured(Conn);
 
 pub(super) fn run(
     conn: Conn,
-    connection: io::Result<Connection>,
+    session: io::Result<Box<Session>>,
     timeout: Duration,
 ) -> impl Future<Output = io::Result<()>> {
-    let (unsecured, session) = (Unsecured(conn), connection.map(Session::new));
+    let unsecured = Unsecured(conn);
     async move {
         let mut session = session?;
         time::timeout(timeout, negotiate(conn, &mut session)).await??;
@@ -40,11 +39,10 @@ pub(super) fn run(
 
 async fn negotiate(conn: Conn, session: &mut Session) -> io::Result<()> {
     // Until one side has spoken, a drain need not wait.
-    let mut begun = false;
-    session.drain(|record| {
-        conn.write(record);
-        begun = true;
-    });
+    let mut begun = session.is_client();
+    if begun {
+        step(conn, session, &[])?;
+    }
     while session.is_handshaking() {
         while conn.input().is_empty() {
             let recv = if begun { conn.recv() } else { conn.recv().at_rest() };
@@ -57,20 +55,16 @@ async fn negotiate(conn: Conn, session: &mut Session) -> io::Result<()> {
         // A permit that is held from one turn to the next serves once in each.
         let _permit = STEPS.with(|steps| steps.acquire(1)).await?;
         task::yield_now().await?;
-        step(conn, session)?;
+        step(conn, session, &conn.take_input())?;
     }
     Ok(())
 }
 
-/// Processes the input as far as the handshake goes, and queues the answer or the alert.
-fn step(conn: Conn, session: &mut Session) -> io::Result<()> {
-    let input = conn.input();
-    let (mut rest, mut outcome) = (&input[..], Ok(()));
-    while outcome.is_ok() && session.is_handshaking() && !rest.is_empty() {
-        outcome = session.feed(&mut rest);
-    }
-    conn.consume(input.len() - rest.len());
-    session.drain(|record| conn.write(record));
+/// Processes `received` as far as the handshake goes, and queues the answer or the alert.
+fn step(conn: Conn, session: &mut Session, received: &[u8]) -> io::Result<()> {
+    let mut answer = Buffer::new();
+    let outcome = session.shake_hands(received, &mut answer);
+    conn.write(answer);
     outcome
 }
 

@@ -17,12 +17,16 @@
 
 mod acceptor;
 mod connector;
+mod errand;
 mod handshake;
 mod identity;
 mod pem;
 #[cfg(feature = "self-signed")]
 mod self_signed;
+mod server_name;
 mod session;
+#[cfg(all(test, feature = "self-signed"))]
+mod tests;
 
 use std::sync::Arc;
 

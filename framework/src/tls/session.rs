@@ -1,99 +1,151 @@
 //! The one adapter between rustls and the loop.
+//!
+//! It lends rustls the bytes for the length of a call. The buffered API would keep 4 KiB for each
+//! connection however idle it is, and copy the input through them.
 
-use std::io::{self, BufRead, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
-use anser_pool::{ByteQueue, Lease};
+use anser_pool::{Buffer, ByteQueue, Lease};
 use anser_reactor::transform::{Broken, Transform};
-use rustls::{Connection, HandshakeKind};
+use rustls::client::UnbufferedClientConnection;
+use rustls::pki_types::ServerName;
+use rustls::server::UnbufferedServerConnection;
+use rustls::{ClientConfig, CommonState, HandshakeKind, ServerConfig};
 
+use super::errand::{Errand, Outgoing, Step};
+use super::server_name::AskedName;
+use crate::monitor::log_limited;
 use crate::net::TlsInfo;
 
-/// Whole records, and few, so that each is still in the cache when it is copied to the wire.
-const ENCRYPTED_AT_ONCE_MAX: usize = 32 << 10;
+/// rustls holds on to all records of a handshake message until the last has come.
+const HELD_SIZE_MAX: usize = 64 << 10;
 
-pub(super) struct Session(Connection);
+pub(super) struct Session {
+    side: Side,
+    /// What has been received and is not yet whole.
+    held: Vec<u8>,
+    /// The peer has sent close_notify.
+    is_finished: bool,
+}
+
+enum Side {
+    Client(UnbufferedClientConnection),
+    Server(UnbufferedServerConnection, AskedName),
+}
 
 impl Session {
-    pub(super) fn new(connection: Connection) -> Box<Self> {
-        Box::new(Self(connection))
+    pub(super) fn client(
+        config: Arc<ClientConfig>,
+        name: ServerName<'static>,
+    ) -> io::Result<Box<Self>> {
+        let connection = UnbufferedClientConnection::new(config, name).map_err(io::Error::other)?;
+        Ok(Self::new(Side::Client(connection)))
+    }
+
+    pub(super) fn server(config: Arc<ServerConfig>) -> io::Result<Box<Self>> {
+        let connection = UnbufferedServerConnection::new(config).map_err(io::Error::other)?;
+        Ok(Self::new(Side::Server(connection, AskedName::Unread(None))))
+    }
+
+    fn new(side: Side) -> Box<Self> {
+        Box::new(Self { side, held: Vec::new(), is_finished: false })
+    }
+
+    pub(super) fn is_client(&self) -> bool {
+        matches!(self.side, Side::Client(_))
     }
 
     pub(super) fn is_handshaking(&self) -> bool {
-        self.0.is_handshaking()
+        self.side.state().is_handshaking()
     }
 
-    /// Processes some of `received`, and removes that from its front.
-    pub(super) fn feed(&mut self, received: &mut &[u8]) -> io::Result<()> {
-        self.0.read_tls(received)?;
-        let processed = self.0.process_new_packets();
-        processed.map(drop).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
+    /// Takes all of `received`, and appends the answer or the alert to `wire`. Any plaintext
+    /// behind the handshake is kept for the first [`decode`](Transform::decode).
+    pub(super) fn shake_hands(&mut self, received: &[u8], wire: &mut Buffer) -> io::Result<()> {
+        if let Side::Server(_, name) = &mut self.side {
+            name.overhear(received);
+        }
+        self.run(received, &mut Errand { input: None, outgoing: Outgoing::Nothing, wire })
     }
 
-    /// Hands over the records that are ready to be sent.
-    pub(super) fn drain(&mut self, mut send: impl FnMut(&[u8])) {
-        while self.0.wants_write() && self.0.write_tls(&mut Sink(&mut send)).is_ok() {}
-    }
-
-    fn decrypt(&mut self, mut received: &[u8], input: &mut Lease) -> io::Result<bool> {
+    /// Lets rustls go on until it needs more than it has received.
+    fn run(&mut self, received: &[u8], errand: &mut Errand<'_>) -> io::Result<()> {
+        let (mut held, mut joined) = (mem::take(&mut self.held), Buffer::new());
+        let held_size = held.len();
+        let mut records = if received.is_empty() {
+            &mut held[..]
+        } else {
+            joined.reserve(held_size + received.len());
+            joined.extend_from_slice(&held);
+            joined.extend_from_slice(received);
+            &mut joined[..]
+        };
         loop {
-            let fed = if received.is_empty() { Ok(()) } else { self.feed(&mut received) };
-            // What came before a fault is authentic, and is delivered.
-            let finished = self.take_plaintext(input);
-            fed?;
-            if finished || received.is_empty() {
-                // rustls shrinks its buffer only before a read, which an idle peer never causes.
-                let _ = self.0.read_tls(&mut Silence);
-                return Ok(finished);
+            let (used, step) = self.side.step(records, errand);
+            records = &mut records[used..];
+            match step {
+                Ok(Step::Again) => {}
+                Ok(Step::PeerFinished) => (self.is_finished, records) = (true, &mut []),
+                Ok(Step::Starved) if records.len() > HELD_SIZE_MAX => {
+                    let message = "a TLS handshake message takes more than 64 KiB";
+                    return Err(io::Error::new(ErrorKind::InvalidData, message));
+                }
+                Ok(Step::Starved | Step::Paused) => break,
+                Err(error) => {
+                    // rustls gives what it has to send before it looks at any record.
+                    while self.side.state().wants_write()
+                        && matches!(self.side.step(&mut [], errand).1, Ok(Step::Again))
+                    {
+                    }
+                    return Err(error);
+                }
             }
         }
+        let is_untouched = received.is_empty() && records.len() == held_size;
+        self.held = if is_untouched { held } else { records.to_vec() };
+        Ok(())
     }
 
-    /// Returns whether the peer's close_notify comes next.
-    fn take_plaintext(&mut self, input: &mut Lease) -> bool {
-        let mut reader = self.0.reader();
-        while let Ok(plaintext) = reader.fill_buf() {
-            let size = plaintext.len();
-            if size == 0 {
-                return true;
-            }
-            input.extend_from_slice(plaintext);
-            reader.consume(size);
-        }
-        false
-    }
-
-    fn encrypt(&mut self, mut output: &mut [IoSlice<'_>], wire: &mut ByteQueue) -> io::Result<()> {
-        self.0.set_buffer_limit(Some(ENCRYPTED_AT_ONCE_MAX));
-        loop {
-            match self.0.writer().write_vectored(output)? {
-                0 => return Err(ErrorKind::WriteZero.into()),
-                count => IoSlice::advance_slices(&mut output, count),
-            }
-            if output.is_empty() {
-                return Ok(());
-            }
-            self.drain(|record| wire.push_copy(record));
-        }
-    }
-
-    /// Runs `step`, and sends the records or the alert that it leaves. A user's ticket store or
-    /// cipher may panic, which must harm no other connection.
-    fn attempt<T>(
+    /// Runs an errand, and queues the records or the alert that it leaves. A user's ticket store
+    /// or cipher may panic, which must harm no other connection.
+    fn attempt(
         &mut self,
+        received: &[u8],
+        input: Option<&mut Lease>,
+        outgoing: Outgoing<'_>,
         wire: &mut ByteQueue,
-        step: impl FnOnce(&mut Self, &mut ByteQueue) -> io::Result<T>,
-    ) -> Result<T, Broken> {
-        let attempt = AssertUnwindSafe(|| {
-            let outcome = step(self, wire);
-            self.drain(|record| wire.push_copy(record));
-            outcome
-                .inspect_err(
-                    |error| crate::monitor::log_limited!(debug, %error, "a TLS session failed"),
-                )
-                .ok()
+    ) -> Result<(), Broken> {
+        let mut records = Buffer::new();
+        let mut errand = Errand { input, outgoing, wire: &mut records };
+        let run = AssertUnwindSafe(|| {
+            let outcome = self.run(received, &mut errand);
+            outcome.inspect_err(|error| log_limited!(debug, %error, "a TLS session failed")).is_ok()
         });
-        catch_unwind(attempt).ok().flatten().ok_or(Broken)
+        // After a panic nothing is sent, as the last record may be unwritten.
+        let is_done =
+            catch_unwind(run).map_err(|_| Broken)? && !matches!(errand.outgoing, Outgoing::Data(_));
+        wire.push_lease(records.freeze());
+        is_done.then_some(()).ok_or(Broken)
+    }
+}
+
+impl Side {
+    fn state(&self) -> &CommonState {
+        match self {
+            Self::Client(client) => client,
+            Self::Server(server, _) => server,
+        }
+    }
+
+    /// Also returns how many bytes of `records` rustls is done with.
+    fn step(&mut self, records: &mut [u8], errand: &mut Errand<'_>) -> (usize, io::Result<Step>) {
+        match self {
+            Self::Client(client) => errand.follow(client.process_tls_records(records)),
+            Self::Server(server, _) => errand.follow(server.process_tls_records(records)),
+        }
     }
 }
 
@@ -104,57 +156,27 @@ impl Transform for Session {
         input: &mut Lease,
         wire: &mut ByteQueue,
     ) -> Result<bool, Broken> {
-        self.attempt(wire, |session, _| session.decrypt(received, input))
+        self.attempt(received, Some(input), Outgoing::Nothing, wire).map(|()| self.is_finished)
     }
 
-    fn encode(&mut self, output: &mut [IoSlice<'_>], wire: &mut ByteQueue) -> Result<(), Broken> {
-        self.attempt(wire, |session, wire| session.encrypt(output, wire))
+    fn encode(&mut self, output: &[IoSlice<'_>], wire: &mut ByteQueue) -> Result<(), Broken> {
+        self.attempt(&[], None, Outgoing::Data(output), wire)
     }
 
     fn finish(&mut self, wire: &mut ByteQueue) {
         // Without its close_notify, the peer sees a stream that was cut.
-        let _ = self.attempt(wire, |session, _| {
-            session.0.send_close_notify();
-            Ok(())
-        });
+        let _ = self.attempt(&[], None, Outgoing::CloseNotify, wire);
     }
 
     fn info(&self) -> TlsInfo {
-        let mut info = TlsInfo::default();
-        info.protocol = self.0.alpn_protocol().map(Vec::from);
-        if let Connection::Server(server) = &self.0 {
-            info.server_name = server.server_name().map(String::from);
+        let (state, mut info) = (self.side.state(), TlsInfo::default());
+        info.protocol = state.alpn_protocol().map(Vec::from);
+        if let Side::Server(_, AskedName::Read(name)) = &self.side {
+            info.server_name.clone_from(name);
         }
-        let certificates = self.0.peer_certificates().unwrap_or_default();
+        let certificates = state.peer_certificates().unwrap_or_default();
         info.peer_certificates = certificates.iter().map(|der| der.to_vec()).collect();
-        info.resumed = self.0.handshake_kind() == Some(HandshakeKind::Resumed);
+        info.resumed = state.handshake_kind() == Some(HandshakeKind::Resumed);
         info
-    }
-}
-
-/// A writer that takes everything.
-struct Sink<F>(F);
-
-impl<F: FnMut(&[u8])> Write for Sink<F> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (self.0)(bytes);
-        Ok(bytes.len())
-    }
-
-    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        slices.iter().map(|slice| self.write(slice)).sum()
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// A reader that has nothing yet.
-struct Silence;
-
-impl Read for Silence {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        Err(ErrorKind::WouldBlock.into())
     }
 }

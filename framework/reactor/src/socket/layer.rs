@@ -58,7 +58,7 @@ impl Layer {
     fn encode_batch(&mut self, output: &ByteQueue) {
         let encoded = if let Some(only) = output.only_segment() {
             self.batch_size = only.len().min(BATCH_SIZE_MAX);
-            self.transform.encode(&mut [IoSlice::new(&only[..self.batch_size])], &mut self.wire)
+            self.transform.encode(&[IoSlice::new(&only[..self.batch_size])], &mut self.wire)
         } else {
             let (mut slices, mut count) = ([IoSlice::new(&[]); BATCH_SEGMENTS_MAX], 0);
             for (slice, segment) in slices.iter_mut().zip(output.segments()) {
@@ -67,7 +67,7 @@ impl Layer {
                 self.batch_size += size;
                 count += usize::from(size > 0);
             }
-            self.transform.encode(&mut slices[..count], &mut self.wire)
+            self.transform.encode(&slices[..count], &mut self.wire)
         };
         if encoded.is_err() {
             (self.batch_size, self.bad_end) = (0, Some(Failure::Garbled));

@@ -7,6 +7,7 @@ use std::time::Instant;
 use std::{iter, thread};
 
 use anser::tls::Connector;
+use anser::tls::rustls::NamedGroup;
 use anser::{Conn, Driver, ServerHandle, block_on_driver, net, task};
 
 use super::support::*;
@@ -20,6 +21,7 @@ on_both_drivers!(
     drain_does_not_wait_for_a_client_that_never_begins,
     tls_begins_after_plaintext_and_takes_none_of_it_for_its_own,
     key_update_and_single_bytes_lose_nothing,
+    key_exchange_is_post_quantum,
     file_is_sent_encrypted,
     idle_connection_is_small_again_after_a_large_message,
     storm_of_handshakes_is_spread_over_turns,
@@ -136,6 +138,13 @@ fn key_update_and_single_bytes_lose_nothing(driver: Driver) {
     }
 }
 
+fn key_exchange_is_post_quantum(driver: Driver) {
+    let (server, mut group) = (server(driver).serve(echo).start().unwrap(), None);
+    let client = connect(server.local_addr());
+    client.send(|session| group = session.negotiated_key_exchange_group()).unwrap();
+    assert_eq!(group.unwrap().name(), NamedGroup::X25519MLKEM768);
+}
+
 fn file_is_sent_encrypted(driver: Driver) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, noise(1, 1 << 20)).unwrap();
@@ -163,7 +172,7 @@ fn idle_connection_is_small_again_after_a_large_message(driver: Driver) {
             heap_size()
         });
         let each = after.saturating_sub(before) / COUNT;
-        assert!(each <= 8 << 10, "{each} bytes");
+        assert!(each <= 4000, "{each} bytes");
     });
 }
 
