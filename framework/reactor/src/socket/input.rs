@@ -62,6 +62,9 @@ impl Socket {
             self.unusable()
         } else if self.flags.contains(Flags::INPUT_ENDED) {
             // A send can take the kernel's report of a reset, and leave what looks like an end.
+            if self.flags.contains(Flags::SENDING) {
+                return None;
+            }
             // `EPIPE` means that the peer had finished first.
             let reset = self.failure().filter(|&failure| failure != Failure::Os(libc::EPIPE));
             let bad_end = self.layer().and_then(|layer| layer.bad_end);

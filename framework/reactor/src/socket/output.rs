@@ -113,6 +113,12 @@ impl Core {
         let socket = &mut self.sockets.slots[slot];
         let mut quiet = socket.flags.contains(Flags::SENDING_QUIETLY);
         socket.flags.remove(Flags::SENDING | Flags::SENDING_QUIETLY);
+        if let Some(reader) = socket.reader.get()
+            && socket.flags.contains(Flags::INPUT_ENDED)
+        {
+            // The end of the input has waited to hear how this send went.
+            self.scheduler.wake(Waiter::from_bits(reader));
+        }
         if let Some(layer) = socket.traffic.as_mut().and_then(|traffic| traffic.layer.as_mut()) {
             result = result.map(|count| layer.advance(count, &mut self.scheduler.chores));
             quiet &= layer.wire.is_empty();
