@@ -12,7 +12,7 @@ use std::{fs, iter, thread};
 use anser::tls::rustls::client::Resumption;
 use anser::tls::rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use anyhow::{Result, ensure};
-use rcgen::{CertifiedKey, KeyPair};
+use rcgen::{CertificateParams, CertifiedKey, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use crate::exchange::{BROWSER_FIELDS, Page};
 use crate::generator::Traffic;
@@ -26,7 +26,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// ECDSA on P-256.
 static KEY: LazyLock<CertifiedKey<KeyPair>> = LazyLock::new(|| {
-    rcgen::generate_simple_self_signed(["localhost".to_owned()]).expect("the name is valid")
+    let generate = || {
+        let signing_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let cert = CertificateParams::new(["localhost".to_owned()])?.self_signed(&signing_key);
+        cert.map(|cert| CertifiedKey { cert, signing_key })
+    };
+    generate().expect("the name is valid")
 });
 
 /// Writes `cert.pem` and `key.pem`.
