@@ -60,7 +60,10 @@ impl SlowReaders {
             stream.write_all(b"GET /bytes/1000000000 HTTP/1.1\r\nHost: bench\r\n\r\n")?;
             Ok(stream)
         };
-        (0..count).map(begin).collect::<Result<_>>().map(Self)
+        let readers = (0..count).map(begin).collect::<Result<_>>()?;
+        // Until the server has filled their sockets.
+        std::thread::sleep(Duration::from_millis(3) * count);
+        Ok(Self(readers))
     }
 
     /// Has each take 4 KiB.

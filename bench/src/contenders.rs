@@ -45,6 +45,7 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
         (&[Echo, BulkEcho], ours("anser-async", "echo-server-async")),
         (&[Echo, BulkEcho], ours("anser-fiber", "echo-server-fiber")),
         (&[Echo, BulkEcho], ours("anser-epoll", "echo-server --driver epoll")),
+        (&[Echo], ours("anser-batching", "echo-server --batching")),
         (&[Echo], peer("tokio", "{peers}/tokio-echo {addr}")),
         (&[Echo], peer("monoio", "{peers}/monoio-echo {addr}")),
         (&[Echo], peer("compio", "{peers}/compio-echo {addr} {connections}")),
@@ -52,7 +53,9 @@ pub fn all() -> Vec<(&'static [Service], Contender)> {
 
         (&[Http, HttpBytes, HttpClose], ours("anser", "http-server")),
         (&[Http, HttpBytes, HttpClose], ours("anser-epoll", "http-server --driver epoll")),
-        (&[Http, HttpBytes, HttpClose], peer("hyper", "{peers}/hyper-http {addr}")),
+        (&[Http], ours("anser-batching", "http-server --batching")),
+        (&[Http, HttpClose], peer("hyper", "{peers}/hyper-http {addr}")),
+        (&[HttpBytes], peer("hyper", "{peers}/hyper-http {addr} bulk")),
         // It ignores `Connection: close`.
         (&[Http], peer("may_minihttp", "{peers}/may-http {addr}")),
         (&[Http, HttpClose], peer("libh2o", "{peers}/h2o-http {port}")),

@@ -44,6 +44,9 @@ pub struct Flags {
     /// Move connections from an overloaded worker to one that has room
     #[arg(long, value_name = "on|off", default_value = "on", action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     rebalance: bool,
+    /// Save CPU under load by answering more at once, for up to 200 µs more latency
+    #[arg(long)]
+    batching: bool,
     /// The kernel interface to use
     #[arg(long, value_enum, default_value_t)]
     driver: Driver,
@@ -127,6 +130,7 @@ impl Flags {
         server
             .driver(self.driver)
             .rebalance(self.rebalance)
+            .batching(self.batching)
             .share_port(self.share_port)
             .proxy_protocol(self.proxy_protocol)
     }

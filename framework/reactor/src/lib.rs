@@ -31,6 +31,7 @@ pub mod task;
 pub mod time;
 mod timers;
 pub mod transform;
+mod vigil;
 mod wait;
 mod waiting;
 
@@ -44,7 +45,7 @@ pub use listener::Listener;
 pub use local::Local;
 pub use mailbox::{Seat, Worker, worker};
 pub use options::SocketOption;
-pub use reactor::{Reactor, begin_drain, draining, quiescent, until_drain};
+pub use reactor::{Reactor, begin_drain, draining, enable_batching, quiescent, until_drain};
 pub use roaming::Roaming;
 pub use socket::{Limits, Policy};
 #[doc(hidden)]

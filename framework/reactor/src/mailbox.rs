@@ -1,6 +1,7 @@
 //! How other threads reach a core: a mailbox, and a doorbell that rings only while it sleeps.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 #[cfg(not(all(test, loom)))]
 use std::sync::{Mutex, MutexGuard};
@@ -95,7 +96,8 @@ impl Drop for Team {
 /// Mailboxes are static, so that a waker is a plain id that needs no count of references.
 #[cfg(not(all(test, loom)))]
 static MAILBOXES: [Mailbox; Id::CORES_MAX] =
-    [const { Mailbox(Mutex::new(Inbox::EMPTY)) }; Id::CORES_MAX];
+    [const { Mailbox { inbox: Mutex::new(Inbox::EMPTY), flag: AtomicBool::new(false) } };
+        Id::CORES_MAX];
 
 /// A model makes its own.
 #[cfg(all(test, loom))]
@@ -105,7 +107,11 @@ static MAILBOXES: [Mailbox; 0] = [];
 const GUESTS_MAX: usize = 256;
 
 #[repr(align(128))]
-pub(crate) struct Mailbox(Mutex<Inbox>);
+pub(crate) struct Mailbox {
+    inbox: Mutex<Inbox>,
+    /// Whether mail has come since it was collected: only a hint, which spares a vigil the lock.
+    flag: AtomicBool,
+}
 
 /// One lock covers both the mail and `asleep`, so no wake-up can fall between them.
 struct Inbox {
@@ -197,14 +203,14 @@ impl Mailbox {
             tasks.reserve(tasks.len());
         }
         tasks.push(task);
-        Self::ring(inbox);
+        self.ring(inbox);
     }
 
     pub(crate) fn abandon(&self, serial: u32, stray: Stray) {
         let mut inbox = self.lock();
         if inbox.doorbell.is_some() {
             inbox.mail.abandoned.push((serial, stray));
-            Self::ring(inbox);
+            self.ring(inbox);
         }
     }
 
@@ -214,7 +220,7 @@ impl Mailbox {
         let welcome = inbox.hospitable && inbox.mail.guests.len() < GUESTS_MAX;
         if welcome {
             inbox.mail.guests.push(depart());
-            Self::ring(inbox);
+            self.ring(inbox);
         }
         welcome
     }
@@ -232,10 +238,18 @@ impl Mailbox {
     pub(crate) fn collect(&self, empty: &mut Mail) {
         let mut inbox = self.lock();
         inbox.asleep = false;
+        self.flag.store(false, Ordering::Relaxed);
         std::mem::swap(&mut inbox.mail, empty);
     }
 
-    fn ring(mut inbox: MutexGuard<'_, Inbox>) {
+    /// Spins until there is mail, for a microsecond or two at most.
+    pub(crate) fn linger(&self) {
+        let pauses = (0..64).take_while(|_| !self.flag.load(Ordering::Relaxed));
+        pauses.for_each(|_| std::hint::spin_loop());
+    }
+
+    fn ring(&self, mut inbox: MutexGuard<'_, Inbox>) {
+        self.flag.store(true, Ordering::Relaxed);
         if std::mem::take(&mut inbox.asleep) {
             let doorbell = inbox.doorbell.clone();
             drop(inbox);
@@ -244,7 +258,7 @@ impl Mailbox {
     }
 
     fn lock(&self) -> MutexGuard<'_, Inbox> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -277,7 +291,8 @@ mod models {
     }
 
     fn open() -> (Arc<Mailbox>, Arc<Bell>) {
-        let (mailbox, bell) = (Mailbox(Mutex::new(Inbox::EMPTY)), Arc::<Bell>::default());
+        let mailbox = Mailbox { inbox: Mutex::new(Inbox::EMPTY), flag: AtomicBool::new(false) };
+        let bell = Arc::<Bell>::default();
         mailbox.open(bell.clone());
         (Arc::new(mailbox), bell)
     }

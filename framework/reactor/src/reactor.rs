@@ -17,6 +17,7 @@ use crate::task::run::{Resumption, contain, run_chores};
 use crate::task::{self, Scheduler, TaskFlags};
 use crate::time::Instant;
 use crate::timers::{Advance, Timers};
+use crate::vigil::{VIGIL_MAX, Vigil};
 use crate::{Polled, Until, Wait};
 
 /// How many tasks that other tasks wake may run in one turn, before I/O is served again.
@@ -34,6 +35,7 @@ pub struct Reactor {
     mail: Mail,
     chores: Vec<Chore>,
     pulse: &'static Pulse,
+    vigil: Vigil,
     trim_due: Instant,
     /// Whether a task has run since the last trim, which calls for one more.
     active: bool,
@@ -77,6 +79,7 @@ impl Reactor {
             mail: Mail::default(),
             chores: Vec::new(),
             pulse,
+            vigil: Vigil::new(),
             trim_due: Instant::NEVER,
             active: false,
             on_this_thread: PhantomData,
@@ -141,14 +144,34 @@ impl Reactor {
     /// The second half: submits, waits, and hands out completions, mail and timers.
     fn await_events(&mut self) -> io::Result<()> {
         with_core(|core| {
-            let until = self.submit(core);
+            if !core.scheduler.has_work() && self.vigil.begin() && self.keep_vigil(core)? {
+                return Ok(());
+            }
+            let until = self.submit(core, true);
             self.collect(core, until)
         })
     }
 
+    /// Takes turns without sleeping, for a moment; true if that brought work.
+    #[cold]
+    fn keep_vigil(&mut self, core: &mut Core) -> io::Result<bool> {
+        let mut began = None;
+        loop {
+            let until = self.submit(core, false);
+            self.collect(core, until)?;
+            let length = core.now - *began.get_or_insert(core.now);
+            let work_came = core.scheduler.has_work();
+            if work_came || length >= VIGIL_MAX {
+                self.vigil.end(length, work_came);
+                return Ok(work_came);
+            }
+            core.seat.mailbox().linger();
+        }
+    }
+
     /// Gives the driver this turn's operations, and returns the time until which it may sleep.
     #[inline]
-    pub(crate) fn submit(&mut self, core: &mut Core) -> Instant {
+    pub(crate) fn submit(&mut self, core: &mut Core, may_sleep: bool) -> Instant {
         let woke = std::mem::replace(&mut core.now, core.host.now());
         core.load.awake += core.now.nanos() - woke.nanos();
         core.tally.end_turn(woke, core.now);
@@ -161,7 +184,7 @@ impl Reactor {
             self.trim_due = core.now + TRIM_INTERVAL;
         }
         let busy = core.scheduler.has_work() || core.sockets.has_work();
-        match !busy && core.seat.mailbox().try_sleep() {
+        match may_sleep && !busy && core.seat.mailbox().try_sleep() {
             true => core.timers.next_due().min(self.trim_due),
             false => Instant::ZERO,
         }
@@ -181,6 +204,7 @@ impl Reactor {
         }
         self.completions.drain(..).for_each(|completion| core.complete(completion));
         core.seat.mailbox().collect(&mut self.mail);
+        self.vigil.note_mail(!(self.mail.wakes.is_empty() && self.mail.unparks.is_empty()));
         core.deliver(&mut self.mail);
         core.fire_timers();
         core.scheduler.begin_turn();
@@ -303,6 +327,11 @@ pub fn begin_drain(spread: Duration, grace: Duration) {
         core.scheduler.wake_all();
         core.sockets.touch_all();
     });
+}
+
+/// Lets this loop gather completions while it is busy; false if its driver cannot.
+pub fn enable_batching() -> bool {
+    with_core(|core| core.driver.enable_batching())
 }
 
 /// Whether this worker's server has begun to drain.

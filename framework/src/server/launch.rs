@@ -146,6 +146,7 @@ impl Server {
             constructors: self.constructors,
             stop_hooks: self.stop_hooks,
             rebalance: self.rebalance,
+            batching: self.batching,
             drain: self.drain,
             admission: Arc::new(admission),
             control: Arc::default(),

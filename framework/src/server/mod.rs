@@ -85,6 +85,7 @@ pub struct Server {
     socket_activation: bool,
     restart: restart::Settings,
     rebalance: bool,
+    batching: bool,
     #[cfg(feature = "tokio")]
     tokio: Option<tokio::runtime::Handle>,
 }
@@ -130,6 +131,7 @@ impl Server {
             socket_activation: false,
             restart: restart::Settings::default(),
             rebalance: true,
+            batching: false,
             #[cfg(feature = "tokio")]
             tokio: None,
         }
@@ -219,6 +221,13 @@ impl Server {
     /// that is [at rest](crate::net::Recv::at_rest).
     pub fn rebalance(self, rebalance: bool) -> Self {
         Self { rebalance, ..self }
+    }
+
+    /// Whether a worker with many busy connections sleeps up to 200 µs longer to answer more at
+    /// once. That saves CPU and adds latency, so it is off by default. It needs io_uring on
+    /// Linux 6.12 or later, and warns without.
+    pub fn batching(self, batching: bool) -> Self {
+        Self { batching, ..self }
     }
 
     /// The kernel interface to use.

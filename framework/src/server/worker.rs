@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use anser_reactor::task::abort_foreground;
-use anser_reactor::{Listener, begin_drain, enable_rebalancing, quiescent};
+use anser_reactor::{Listener, begin_drain, enable_batching, enable_rebalancing, quiescent};
 
 use super::accept::Acceptor;
 use super::admission::Admission;
@@ -24,6 +24,7 @@ pub(super) struct Plan {
     pub(super) constructors: Vec<Hook>,
     pub(super) stop_hooks: Vec<Hook>,
     pub(super) rebalance: bool,
+    pub(super) batching: bool,
     pub(super) drain: DrainTimes,
     pub(super) admission: Arc<Admission>,
     pub(super) control: Arc<Control>,
@@ -58,6 +59,9 @@ async fn serve(
         construct(worker()).await.map_err(|error| explain("set up its state", &error))?;
     }
     plan.control.meet(Milestone::Constructed, worker().count).await;
+    if plan.batching && !enable_batching() && worker().index == 0 {
+        tracing::warn!("batching is off, since it needs io_uring on Linux 6.12 or later");
+    }
     if plan.rebalance {
         enable_rebalancing();
     }

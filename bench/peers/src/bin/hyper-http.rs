@@ -1,4 +1,5 @@
-//! HTTP/1.1 on hyper.
+//! HTTP/1.1 on hyper. The second argument `bulk` turns off `pipeline_flush`, with which hyper
+//! would gather a whole body in memory.
 
 use std::convert::Infallible;
 use std::io;
@@ -16,7 +17,7 @@ use hyper_util::rt::TokioIo;
 
 fn main() -> io::Result<()> {
     let mut http = http1::Builder::new();
-    http.pipeline_flush(true);
+    http.pipeline_flush(std::env::args().nth(2).is_none_or(|mode| mode != "bulk"));
     peers::serve_on_tokio(|stream| http.serve_connection(TokioIo::new(stream), service_fn(answer)))
 }
 

@@ -9,7 +9,7 @@ struct Hello;
 
 impl HttpService for Hello {
     fn call(&mut self, request: Request, response: &mut Response) -> io::Result<()> {
-        if request.path() == "/" {
+        if request.path() == "/" || request.path().starts_with("/?") {
             response.header("Content-Type: text/plain").body(peers::BODY);
         } else {
             response.status_code(404, "Not Found");

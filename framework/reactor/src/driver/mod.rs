@@ -145,6 +145,11 @@ pub(crate) trait Driver {
     /// Whether the last wait left completions for the next.
     fn is_behind(&mut self) -> bool;
 
+    /// Lets later sleeps go on briefly to gather completions; false if this driver cannot.
+    fn enable_batching(&mut self) -> bool {
+        false
+    }
+
     fn doorbell(&self) -> Arc<dyn Doorbell>;
 }
 

@@ -222,7 +222,7 @@ fn submit(reactor: &mut Reactor, core: &mut Core) -> Instant {
     let full = with_world(|world| world.dice.strikes(Faults::FULL_QUEUES));
     let others = (0..core.seat.worker().count).filter_map(|index| core.seat.teammate(index));
     let shut: Vec<_> = others.filter(|mailbox| full && mailbox.set_hospitable(false)).collect();
-    let until = reactor.submit(core);
+    let until = reactor.submit(core, true);
     for mailbox in shut {
         mailbox.set_hospitable(true);
     }

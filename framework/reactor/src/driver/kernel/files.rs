@@ -1,5 +1,6 @@
 //! The kernel's files.
 
+use std::ffi::c_long;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -82,8 +83,13 @@ impl KernelFile {
             iov_base: buffer.spare_capacity_mut()[..len].as_mut_ptr().cast(),
             iov_len: len,
         };
-        // SAFETY: The vector names `len` spare bytes of the buffer.
-        let read = unsafe { libc::preadv2(self.file.as_raw_fd(), &raw const room, 1, at, flags) };
+        let (fd, flags) = (c_long::from(self.file.as_raw_fd()), c_long::from(flags));
+        // The C library's wrapper is a cancellation point, which costs two atomic operations.
+        // SAFETY: The vector names `len` spare bytes of the buffer. On 64-bit machines the
+        // offset is one argument, and the next is ignored.
+        let read = unsafe {
+            libc::syscall(libc::SYS_preadv2, fd, &raw const room, 1_usize, at, 0_usize, flags)
+        };
         if let Ok(count) = usize::try_from(read) {
             // SAFETY: The kernel wrote that many bytes, within the room given.
             unsafe { buffer.set_len(buffer.len() + count) };

@@ -1,6 +1,8 @@
 //! The io_uring driver: one system call a turn submits, waits and reaps.
 
+mod batching;
 mod buffers;
+mod enter;
 mod files;
 mod sends;
 mod setup;
@@ -12,10 +14,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use anser_pool::{ByteQueue, Lease};
-use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
+use io_uring::types::{CancelBuilder, Fd, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustix::event::EventfdFlags;
 
+use self::batching::Batching;
 use self::buffers::{BufferRing, GROUP_SHIFT};
 use self::files::Files;
 use self::sends::Sends;
@@ -43,6 +46,9 @@ pub(super) struct Uring {
     enter_flags: EnterFlags,
     /// Whether a multishot receive can be told when to stop, as from Linux 6.17.
     bounded_multishot: bool,
+    /// When the timeout operation in flight ends; `NEVER` without one.
+    alarm: Instant,
+    batching: Option<Box<Batching>>,
 }
 
 /// All that the kernel may read or write.
@@ -51,6 +57,7 @@ struct Memory {
     buffers: [BufferRing; 2],
     sends: Sends,
     doorbell_count: Box<u64>,
+    alarm_time: Box<Timespec>,
 }
 
 struct EventFd(OwnedFd);
@@ -66,6 +73,7 @@ impl Token {
     const WRITABLE: u8 = 4;
     const CANCEL: u8 = 5;
     const DOORBELL: u8 = 6;
+    const ALARM: u8 = 7;
 
     fn new(kind: u8, slot: u32, key: u32) -> Self {
         Self(u64::from(kind) | u64::from(slot) << 8 | u64::from(key) << 32)
@@ -99,7 +107,8 @@ impl Uring {
         ];
         let mut enter_flags = EnterFlags::GETEVENTS;
         enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
-        let memory = Memory { buffers, sends: Sends::default(), doorbell_count: Box::new(0) };
+        let (sends, doorbell_count, alarm_time) = Default::default();
+        let memory = Memory { buffers, sends, doorbell_count, alarm_time };
         let mut uring = Self {
             ring,
             backlog: VecDeque::new(),
@@ -110,6 +119,8 @@ impl Uring {
             doorbell,
             enter_flags,
             bounded_multishot: true,
+            alarm: Instant::NEVER,
+            batching: None,
         };
         for buffers in &uring.memory.buffers {
             // SAFETY: `drop` frees the buffers only once no operation is in flight.
@@ -173,27 +184,6 @@ impl Uring {
         unsafe { self.push(entry.user_data(Token::new(Token::CANCEL, token.parts().1, 0).0)) };
     }
 
-    /// Submits the queue and runs deferred completions; sleeps for one if `until` is ahead.
-    fn enter(&mut self, now: Instant, until: Instant) -> io::Result<()> {
-        let queued = self.ring.submission().len() as u32;
-        let (submitter, flags) = (self.ring.submitter(), self.enter_flags);
-        let entered = if until <= now || until == Instant::NEVER {
-            let wanted = u32::from(until > now);
-            // SAFETY: No argument is passed, and `push` vouched for the queued entries.
-            unsafe { submitter.enter::<libc::sigset_t>(queued, wanted, flags.bits(), None) }
-        } else {
-            let timeout = Timespec::from(until - now);
-            let (flags, args) = (flags | EnterFlags::EXT_ARG, SubmitArgs::new().timespec(&timeout));
-            // SAFETY: `SubmitArgs` is the extended argument, and `push` vouched for the entries.
-            unsafe { submitter.enter(queued, 1, flags.bits(), Some(&args)) }
-        };
-        match entered.as_ref().map_err(io::Error::raw_os_error) {
-            // What was not submitted stays queued for the next call.
-            Err(Some(libc::EINTR | libc::ETIME | libc::EAGAIN | libc::EBUSY)) => Ok(()),
-            _ => entered.map(drop),
-        }
-    }
-
     /// Moves entries from the backlog to the submission queue.
     fn unload_backlog(&mut self) {
         let mut queue = self.ring.submission();
@@ -210,6 +200,9 @@ impl Uring {
             self.in_flight -= usize::from(!more && !matches!(kind, Token::SEND | Token::CANCEL));
             let outcome = match kind {
                 Token::RECV => {
+                    if let Some(batching) = &mut self.batching {
+                        batching.note_receive(slot);
+                    }
                     let lease = cqueue::buffer_select(entry.flags()).map_or(Lease::new(), |id| {
                         let buffers = &mut self.memory.buffers[usize::from(id >> GROUP_SHIFT)];
                         // SAFETY: The completion hands the buffer back, and counts its bytes.
@@ -224,6 +217,10 @@ impl Uring {
                 Token::READABLE => Outcome::Polled(Interest::Readable),
                 Token::WRITABLE => Outcome::Polled(Interest::Writable),
                 Token::CANCEL => Outcome::CancelMissed,
+                Token::ALARM => {
+                    self.alarm = Instant::NEVER;
+                    continue;
+                }
                 _ => {
                     doorbell_rang |= result != Err(libc::ECANCELED);
                     continue;
@@ -304,6 +301,7 @@ impl Driver for Uring {
     }
 
     fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()> {
+        self.offer_alarm(now, until);
         // Each pass reaps, and may take a ring of the doorbell, so only a lone pass may sleep.
         let behind = std::mem::take(&mut self.cut_short) || !self.backlog.is_empty();
         let mut until = if behind { Instant::ZERO } else { until };
@@ -330,6 +328,12 @@ impl Driver for Uring {
     /// From Linux 6.13 a call runs only about 20 deferred completions.
     fn is_behind(&mut self) -> bool {
         self.ring.submission().taskrun()
+    }
+
+    fn enable_batching(&mut self) -> bool {
+        let able = self.ring.params().is_feature_min_timeout();
+        self.batching = able.then(|| Box::new(Batching::new(Instant::ZERO)));
+        able
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
