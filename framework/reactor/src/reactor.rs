@@ -2,7 +2,6 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::task::Poll;
 use std::time::Duration;
 
 use crate::balance::Balancer;
@@ -12,13 +11,12 @@ use crate::load::Load;
 use crate::mailbox::{Mail, Seat, Stray};
 use crate::monitor::{Pulse, Tally};
 use crate::operations::Operations;
-use crate::socket::{IdleClosing, Sockets};
+use crate::socket::Sockets;
 use crate::task::run::{Resumption, contain, run_chores};
 use crate::task::{self, Scheduler, TaskFlags};
 use crate::time::Instant;
 use crate::timers::{Advance, Timers};
 use crate::vigil::{VIGIL_MAX, Vigil};
-use crate::{Polled, Until, Wait};
 
 /// How many tasks that other tasks wake may run in one turn, before I/O is served again.
 const CHAINED_RESUMES_MAX: usize = 256;
@@ -298,16 +296,6 @@ impl Core {
         }
     }
 
-    fn is_quiescent(&mut self) -> bool {
-        self.in_flight == 0 && !self.scheduler.has_foreground_work() && self.sockets.are_settled()
-    }
-
-    fn note_quiescence(&mut self) {
-        if self.awaiting_quiescence.is_some() && self.is_quiescent() {
-            self.scheduler.chores.extend(self.awaiting_quiescence.take().map(Chore::Wake));
-        }
-    }
-
     fn trim(&mut self) {
         self.scheduler.tasks.trim();
         self.sockets.trim();
@@ -316,46 +304,7 @@ impl Core {
     }
 }
 
-/// Tells this core's tasks that the server is draining.
-///
-/// A receive at rest has its turn within `spread`, and then times out after `grace` of silence.
-pub fn begin_drain(spread: Duration, grace: Duration) {
-    with_core(|core| {
-        let began = *core.drain_began.get_or_insert(core.host.now());
-        core.sockets.idle_closing = Some(IdleClosing { began, spread, grace });
-        core.seat.mailbox().set_hospitable(false);
-        core.scheduler.wake_all();
-        core.sockets.touch_all();
-    });
-}
-
 /// Lets this loop gather completions while it is busy; false if its driver cannot.
 pub fn enable_batching() -> bool {
     with_core(|core| core.driver.enable_batching())
-}
-
-/// Whether this worker's server has begun to drain.
-///
-/// Every task that is a future is polled as a drain begins, so it may check this in `poll`.
-#[inline]
-pub fn draining() -> bool {
-    try_with_core(|core| core.drain_began.is_some()).unwrap_or(false)
-}
-
-/// Waits until this worker's server begins to drain.
-pub fn until_drain() -> Until {
-    Until(Wait::Drain)
-}
-
-/// Waits until no foreground task can run, none waits for anything in flight, and all
-/// output has left. Only one background task may wait for this at a time.
-pub fn quiescent() -> Polled<impl Future<Output = ()>> {
-    Polled(std::future::poll_fn(|cx| {
-        if with_core(Core::is_quiescent) {
-            return Poll::Ready(());
-        }
-        let waker = cx.waker().clone();
-        with_core(|core| core.awaiting_quiescence.replace(waker));
-        Poll::Pending
-    }))
 }

@@ -6,6 +6,8 @@ mod enter;
 mod files;
 mod sends;
 mod setup;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::io;
@@ -356,34 +358,5 @@ impl Doorbell for EventFd {
     fn ring(&self) {
         // Writing to an open eventfd does not fail.
         let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::os::unix::net::UnixStream;
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn doorbell_is_heard_while_the_submission_queue_overflows() {
-        let (silent, _peer) = UnixStream::pair().unwrap();
-        let mut uring = match Uring::new(QueueSizes { submissions: 2, ..QueueSizes::default() }) {
-            Ok(uring) => uring,
-            Err(cause) => {
-                assert!(std::env::var_os("CI").is_none(), "CI may not skip tests: {cause}");
-                let skipped = format!("skipped the doorbell's test: {cause}\n");
-                return io::stderr().write_all(skipped.as_bytes()).unwrap();
-            }
-        };
-        for slot in 0..8 {
-            uring.poll(Target { slot, fd: silent.as_raw_fd() }, Interest::Readable);
-        }
-        uring.doorbell().ring();
-        let (start, patience) = (std::time::Instant::now(), Duration::from_secs(20));
-        uring.wait(Instant::ZERO, Instant::ZERO + patience, &mut Vec::new()).unwrap();
-        assert!(start.elapsed() < patience, "it slept through the doorbell");
     }
 }
