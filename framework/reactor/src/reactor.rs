@@ -124,8 +124,9 @@ impl Reactor {
 
     /// The first half of a turn: resumes the tasks that can go on.
     pub(crate) fn run_ready(&mut self) {
-        let mut resumes_left = with_core(|core| core.scheduler.ready.len()) + CHAINED_RESUMES_MAX;
-        self.pulse.begin_turn();
+        let (ready, now) = with_core(|core| (core.scheduler.ready.len(), core.now));
+        let mut resumes_left = ready + CHAINED_RESUMES_MAX;
+        self.pulse.begin_turn(now);
         while resumes_left > 0 {
             resumes_left -= 1;
             match with_core(|core| core.next_work(&mut self.chores)) {

@@ -45,7 +45,7 @@ impl Server {
         let kept: usize = estate.held.iter().map(|group| group.sockets.len()).sum();
         let listening =
             listeners.iter().flatten().flatten().count() + kept * usize::from(estate.is_kept);
-        let own = workers * 2 + listening + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
+        let own = workers * 3 + listening + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
         let room = descriptors.saturating_sub(own) / self.descriptors_per_connection;
         let (driver, queue_sizes) = (self.driver, self.queue_sizes);
         // On this thread, so that a new runtime inherits no worker's pinning.

@@ -241,8 +241,8 @@ fn stuck_worker_is_named_and_hangs_no_scrape(driver: Driver) {
             log().lines().any(|line| line.contains(text) && line.contains("hangs_no_scrape::hog\""))
         };
         let server = watched(driver).serve(hog).start().unwrap();
-        // Long enough for the watchdog to fall asleep.
-        thread::sleep(millis(if driver == Driver::Epoll { 2500 } else { 0 }));
+        // On one driver, long enough for the watchdog to find the worker idle.
+        thread::sleep(millis(if driver == Driver::Epoll { 200 } else { 0 }));
         let _client = connect(server.local_addr());
         eventually("the stall is logged", || has_line("still holding its core"));
         thread::scope(|scope| {

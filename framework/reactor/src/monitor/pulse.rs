@@ -1,10 +1,10 @@
 //! What a core shows of its work to other threads, for a few plain stores.
 //!
 //! ```text
-//!              begin_turn                     the watchdog, after a quiet second
-//!   running ◀───────────── waiting ─────────────────────────────────────▶ unwatched
-//!     ▲  └──── end_turn ─────▲                                                │
-//!     └─────────────────── begin_turn, which wakes the watchdog ──────────────┘
+//!              begin_turn                    sight
+//!   running ◀───────────── waiting ───────────────────▶ unwatched
+//!     ▲  └──── end_turn ─────▲                              │
+//!     └────────────── begin_turn, which sets the alarm ─────┘
 //! ```
 
 use std::any::type_name;
@@ -12,14 +12,15 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
-use std::sync::{Mutex, PoisonError};
-use std::thread::Thread;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, ptr};
 
 use anser_pool::Id;
 
+use super::watchdog::Alarm;
 use crate::Seat;
+use crate::time::Instant;
 
 /// The name under which code is reported if it stalls its core or panics.
 ///
@@ -96,7 +97,9 @@ pub(crate) struct Pulse {
     beats: AtomicU64,
     /// Null, or a `&'static Name`.
     label: AtomicPtr<Name>,
-    watchdog: Mutex<Option<Thread>>,
+    alarm: Mutex<Option<Arc<Alarm>>>,
+    /// When the core next puts the alarm back, in nanoseconds.
+    postponement_due: AtomicU64,
     /// The watchdog's findings: the count of stalls, and the nanoseconds of the one under way.
     pub(super) stalls: AtomicU64,
     pub(super) held: AtomicU64,
@@ -112,7 +115,8 @@ static PULSES: [Pulse; Id::CORES_MAX] = [const {
         state: AtomicU8::new(WAITING),
         beats: AtomicU64::new(0),
         label: AtomicPtr::new(ptr::null_mut()),
-        watchdog: Mutex::new(None),
+        alarm: Mutex::new(None),
+        postponement_due: AtomicU64::new(u64::MAX),
         stalls: AtomicU64::new(0),
         held: AtomicU64::new(0),
     }
@@ -135,10 +139,12 @@ impl Pulse {
     }
 
     #[inline]
-    pub(crate) fn begin_turn(&'static self) {
+    pub(crate) fn begin_turn(&'static self, now: Instant) {
         CURRENT.set(Some(self));
-        if self.state.swap(RUNNING, AcqRel) == UNWATCHED {
-            self.wake_watchdog();
+        if self.state.swap(RUNNING, AcqRel) == UNWATCHED
+            || now.nanos() >= self.postponement_due.load(Relaxed)
+        {
+            self.postpone_alarm(now);
         }
     }
 
@@ -156,25 +162,20 @@ impl Pulse {
     }
 
     #[cold]
-    fn wake_watchdog(&self) {
-        self.watchdog
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-            .for_each(Thread::unpark);
+    fn postpone_alarm(&self, now: Instant) {
+        let alarm = self.alarm.lock().unwrap_or_else(PoisonError::into_inner);
+        let due = alarm.as_ref().map_or(Instant::NEVER, |alarm| now + alarm.set() / 2);
+        self.postponement_due.store(due.nanos(), Relaxed);
     }
 
-    pub(super) fn set_watchdog(&self, thread: Option<Thread>) {
-        *self.watchdog.lock().unwrap_or_else(PoisonError::into_inner) = thread;
+    pub(super) fn set_alarm(&self, alarm: Option<Arc<Alarm>>) {
+        *self.alarm.lock().unwrap_or_else(PoisonError::into_inner) = alarm;
     }
 
-    /// Has the next turn wake the watchdog; false if one is under way.
-    pub(super) fn stop_watching(&self) -> bool {
-        self.state.compare_exchange(WAITING, UNWATCHED, AcqRel, Acquire) != Err(RUNNING)
-    }
-
+    /// If the core is not running tasks, its next turn will set the alarm.
     pub(super) fn sight(&self) -> Sighting {
-        let running = self.state.load(Acquire) == RUNNING;
+        let state = self.state.compare_exchange(WAITING, UNWATCHED, AcqRel, Acquire);
+        let running = state == Err(RUNNING);
         Sighting { running, label: self.label(), beats: self.beats.load(Relaxed) }
     }
 

@@ -1,12 +1,20 @@
 //! The thread that notices a task that keeps its core.
 //!
-//! It looks at each core's pulse a few times in each threshold, so no core reads a clock for it,
-//! and one that never comes back is noticed too. While the cores sleep, so does it.
+//! Each core has an alarm, which it puts back now and then as it begins a turn. So the watchdog
+//! sleeps while a core turns, and but for one look also while it idles. Once an alarm rings, it
+//! samples that core's pulse for as long as it finds it in a task.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
 
 use super::pulse::Sighting;
 use super::{Label, Pulse, Pulses};
@@ -15,72 +23,115 @@ use crate::log_limited;
 const LOOKS_PER_THRESHOLD: u32 = 4;
 const INTERVAL_MIN: Duration = Duration::from_millis(1);
 const INTERVAL_MAX: Duration = Duration::from_secs(1);
-/// Waking the watchdog costs a core a system call, so it stays up through short lulls.
-const LULL_MAX: Duration = Duration::from_secs(1);
 /// A stall is reported when it ends. One that goes on is reported now, and each time it doubles.
 const FIRST_REMINDER: Duration = Duration::from_secs(1);
 
 /// Watches a team's cores until it is dropped.
 #[derive(Debug)]
 pub struct Watchdog {
-    dismissed: Arc<AtomicBool>,
+    dismissal: Arc<OwnedFd>,
     thread: Option<thread::JoinHandle<()>>,
 }
 
 impl Watchdog {
     /// Starts a thread that logs each task that holds its core for longer than `threshold`.
     pub fn start(pulses: Pulses, threshold: Duration) -> io::Result<Self> {
-        let dismissed = Arc::<AtomicBool>::default();
-        let thread = thread::Builder::new().name("anser-watchdog".into()).spawn({
-            let dismissed = dismissed.clone();
-            move || {
-                pulses.iter().for_each(|pulse| pulse.set_watchdog(Some(thread::current())));
-                watch(&pulses, threshold, &dismissed);
-                pulses.iter().for_each(|pulse| pulse.set_watchdog(None));
-            }
-        })?;
-        Ok(Self { dismissed, thread: Some(thread) })
+        let interval = (threshold / LOOKS_PER_THRESHOLD).clamp(INTERVAL_MIN, INTERVAL_MAX);
+        let alarms = pulses.iter().map(|_| Alarm::new(interval).map(Arc::new));
+        let alarms = alarms.collect::<io::Result<_>>()?;
+        let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+        let rounds = Rounds { pulses, alarms, dismissal: dismissal.clone(), threshold, interval };
+        let thread = thread::Builder::new().name("anser-watchdog".into()).spawn(|| rounds.run())?;
+        Ok(Self { dismissal, thread: Some(thread) })
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        self.dismissed.store(true, Ordering::Release);
-        if let Some(thread) = self.thread.take() {
-            thread.thread().unpark();
+        if rustix::io::write(&self.dismissal, &1_u64.to_ne_bytes()).is_ok() {
             // Only a subscriber can have panicked, which the hook has reported.
-            let _ = thread.join();
+            self.thread.take().map(thread::JoinHandle::join);
         }
     }
 }
 
-fn watch(pulses: &Pulses, threshold: Duration, dismissed: &AtomicBool) {
-    let interval = (threshold / LOOKS_PER_THRESHOLD).clamp(INTERVAL_MIN, INTERVAL_MAX);
-    let mut watches: Vec<_> = pulses.iter().map(|_| Watch::new(threshold)).collect();
-    let (mut last_look, mut lull) = (Instant::now(), Duration::ZERO);
-    loop {
-        let is_last = dismissed.load(Ordering::Acquire);
-        let now = Instant::now();
-        // If this thread was held up too, as by SIGSTOP, no handler is to blame for that time.
-        let elapsed = (now - std::mem::replace(&mut last_look, now)).min(interval * 2);
-        lull += elapsed;
-        for (worker, (pulse, watch)) in pulses.iter().zip(&mut watches).enumerate() {
-            let sighting = pulse.sight();
-            if sighting.running || sighting.beats != watch.beats {
-                lull = Duration::ZERO;
+/// A timer that wakes the watchdog, unless its core sets it again in time.
+pub(super) struct Alarm {
+    timer: OwnedFd,
+    delay: Duration,
+}
+
+impl Alarm {
+    fn new(delay: Duration) -> io::Result<Self> {
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        Ok(Self { timer: timerfd_create(TimerfdClockId::Monotonic, flags)?, delay })
+    }
+
+    /// Returns the time until it rings.
+    pub(super) fn set(&self) -> Duration {
+        let once = Itimerspec { it_interval: Timespec::default(), it_value: timespec(self.delay) };
+        // This fails only for a bad descriptor or time.
+        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+        self.delay
+    }
+
+    fn silence(&self) {
+        // This fails if the core has set it again, which silences it too.
+        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+    }
+}
+
+fn timespec(time: Duration) -> Timespec {
+    time.try_into().expect("an interval is at most a second")
+}
+
+/// The work of the watchdog's thread.
+struct Rounds {
+    pulses: Pulses,
+    alarms: Vec<Arc<Alarm>>,
+    dismissal: Arc<OwnedFd>,
+    threshold: Duration,
+    interval: Duration,
+}
+
+impl Rounds {
+    fn run(self) {
+        let cores = || self.pulses.iter().zip(&self.alarms);
+        cores().for_each(|(pulse, alarm)| pulse.set_alarm(Some(alarm.clone())));
+        let mut watches: Vec<_> = cores().map(|_| Watch::new(self.threshold)).collect();
+        // As if each had rung: a core sets its alarm once it has been looked at.
+        let (mut rung, mut dismissed) = (vec![true; watches.len()], false);
+        let mut last_look = Instant::now();
+        loop {
+            let now = Instant::now();
+            // If this thread was held up too, as by SIGSTOP, no handler is to blame for that time.
+            let elapsed = (now - std::mem::replace(&mut last_look, now)).min(self.interval * 2);
+            for (worker, ((pulse, alarm), watch)) in cores().zip(&mut watches).enumerate() {
+                if rung[worker] || watch.held.is_some() {
+                    alarm.silence();
+                    let finding = watch.look(pulse.sight(), elapsed);
+                    pulse.held.store(watch.stall().as_nanos() as u64, Ordering::Relaxed);
+                    finding.inspect(|finding| finding.report(worker, pulse));
+                }
             }
-            let finding = watch.look(sighting, elapsed);
-            pulse.held.store(watch.stall().as_nanos() as u64, Ordering::Relaxed);
-            finding.inspect(|finding| finding.report(worker, pulse));
+            if dismissed {
+                return cores().for_each(|(pulse, _)| pulse.set_alarm(None));
+            }
+            dismissed = self.sleep(watches.iter().any(|watch| watch.held.is_some()), &mut rung);
         }
-        if is_last {
-            return;
+    }
+
+    /// Notes which alarms have rung, and returns whether the watchdog has been dismissed.
+    fn sleep(&self, is_sampling: bool, rung: &mut Vec<bool>) -> bool {
+        let descriptors = self.alarms.iter().map(|alarm| &alarm.timer).chain([&*self.dismissal]);
+        let mut polled: Vec<_> = descriptors.map(|it| PollFd::new(it, PollFlags::IN)).collect();
+        // A signal fails it, and so does a limit on descriptors that is below their count.
+        if poll(&mut polled, is_sampling.then_some(&timespec(self.interval))).is_err() {
+            thread::sleep(self.interval);
         }
-        if lull >= LULL_MAX && pulses.iter().all(Pulse::stop_watching) {
-            thread::park();
-        } else {
-            thread::park_timeout(interval);
-        }
+        rung.clear();
+        rung.extend(polled.iter().map(|polled| !polled.revents().is_empty()));
+        rung.pop() == Some(true)
     }
 }
 
