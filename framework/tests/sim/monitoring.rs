@@ -153,3 +153,24 @@ fn times_since_a_start_end_with_the_turn() {
         Ok(())
     });
 }
+
+#[test]
+fn peer_that_never_reads_counts_as_shed_load() {
+    async fn flood(conn: Conn) -> io::Result<()> {
+        while conn.try_write(vec![0; 100_000]).is_ok() {}
+        loop {
+            conn.flush().await?;
+            conn.write(vec![0; 100_000]);
+        }
+    }
+    reliable(5).run(async || {
+        let server = sim::start(server().serve(flood)).await?;
+        let _deaf = net::connect(server.local_addr()).await?;
+        time::sleep(HOUR).await?;
+        let metrics = server.cores().metrics().await?;
+        let shed = |reason| metrics.sum("anser_shed_total", &[("reason", reason)]);
+        assert_eq!(["output_full", "stalled_peer"].map(shed), [1.0, 1.0]);
+        assert_eq!(metrics.sum("anser_shed_total", &[]), 2.0);
+        Ok(())
+    });
+}
