@@ -23,15 +23,19 @@ enum Protocol {
     Http2,
     WebSocket,
     Chat,
+    /// HTTP/1.1 that overloads its worker.
+    Hog,
 }
 
-const PROTOCOLS: [Protocol; 4] =
-    [Protocol::Http1, Protocol::Http2, Protocol::WebSocket, Protocol::Chat];
+const PROTOCOLS: [Protocol; 5] =
+    [Protocol::Http1, Protocol::Http2, Protocol::WebSocket, Protocol::Chat, Protocol::Hog];
 
 #[derive(Default)]
 pub struct Tally {
     connections: Cell<u64>,
     broken_off: Cell<u64>,
+    /// Hogs that were seen to change workers.
+    moves: Cell<u64>,
     checked: [Checked; PROTOCOLS.len()],
 }
 
@@ -45,22 +49,40 @@ pub struct Checked {
 /// Goes on until it is dropped, or finds a fault.
 pub async fn run(server: &Server, manner: Manner, mut rng: Rng, tally: &Tally) -> Result<()> {
     loop {
-        let protocol = PROTOCOLS[rng.usize(..PROTOCOLS.len())];
-        let (near, far) = tokio::io::duplex(32 << 10);
-        let checked = &tally.checked[protocol as usize];
-        tally.connections.update(|count| count + 1);
-        let outcome = tokio::select! {
-            // A library that has finished drops its end, which the wire must not report.
-            biased;
-            outcome = converse(server, protocol, near, rng.fork(), checked) => outcome,
-            outcome = wire::carry(far, server.address, manner, rng.fork()) => {
-                tally.broken_off.update(|count| count + 1);
-                outcome
-            }
-        };
-        outcome.with_context(|| format!("{server}: a {manner:?} client of {protocol:?}"))?;
+        let protocol = PROTOCOLS[rng.usize(..Protocol::Hog as usize)];
+        connect(server, manner, protocol, rng.fork(), tally).await?;
         pause(&mut rng).await;
     }
+}
+
+/// Now and then two hogs arrive. If one worker gets both, it should hand connections on.
+pub async fn provoke_rebalancing(server: &Server, tally: &Tally) -> Result<()> {
+    loop {
+        let hog = || connect(server, Manner::Prompt, Protocol::Hog, Rng::new(), tally);
+        tokio::try_join!(hog(), hog())?;
+        sleep(Duration::from_secs(fastrand::u64(10..30))).await;
+    }
+}
+
+async fn connect(
+    server: &Server,
+    manner: Manner,
+    protocol: Protocol,
+    mut rng: Rng,
+    tally: &Tally,
+) -> Result<()> {
+    let (near, far) = tokio::io::duplex(32 << 10);
+    tally.connections.update(|count| count + 1);
+    let outcome = tokio::select! {
+        // A library that has finished drops its end, which the wire must not report.
+        biased;
+        outcome = converse(server, protocol, near, rng.fork(), tally) => outcome,
+        outcome = wire::carry(far, server.address, manner, rng) => {
+            tally.broken_off.update(|count| count + 1);
+            outcome
+        }
+    };
+    outcome.with_context(|| format!("{server}: a {manner:?} client of {protocol:?}"))
 }
 
 /// Keeps the whole soak to a fraction of a core.
@@ -73,8 +95,9 @@ async fn converse(
     protocol: Protocol,
     stream: DuplexStream,
     rng: Rng,
-    checked: &Checked,
+    tally: &Tally,
 ) -> Result<()> {
+    let checked = &tally.checked[protocol as usize];
     let stream: Box<dyn Stream> = match &server.tls {
         Some(tls) => {
             let name = if protocol == Protocol::Http2 { "h2" } else { "http/1.1" };
@@ -88,6 +111,7 @@ async fn converse(
         Protocol::Http2 => http::version_2(stream, rng, checked).await,
         Protocol::WebSocket => websocket::echo(stream, rng, checked).await,
         Protocol::Chat => websocket::chat(stream, rng, checked).await,
+        Protocol::Hog => http::hog(stream, rng, checked, &tally.moves).await,
     }
 }
 
@@ -100,6 +124,7 @@ impl Tally {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} connections, {} broken off", self.connections.get(), self.broken_off.get())?;
+        write!(f, ", {} hogs moved", self.moves.get())?;
         for (protocol, Checked { answers, bytes }) in PROTOCOLS.iter().zip(&self.checked) {
             write!(f, "; {protocol:?} {} answers, {} MiB", answers.get(), bytes.get() >> 20)?;
         }

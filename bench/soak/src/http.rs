@@ -1,5 +1,6 @@
 //! One connection of HTTP/1.1 through hyper, or of HTTP/2 through h2.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,29 +9,66 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use h2::client::SendRequest;
 use http_body_util::{BodyExt, Full};
-use hyper::Request;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
+use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 
 use crate::client::{Checked, Stream, pause};
 use crate::exchange::{request, size_up_to};
 
 pub async fn version_1(stream: impl Stream, mut rng: Rng, checked: &Checked) -> Result<()> {
-    let (mut client, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
+    let mut client = Hyper::start(stream).await?;
     for _ in 0..=size_up_to(&mut rng, 6) {
-        let (mut request, mut expected) = request(&mut rng)?;
-        request.headers_mut().insert("host", "localhost".try_into()?);
-        client.ready().await?;
-        let mut response = client.send_request(request.map(Full::new)).await?;
+        client.ask(&mut rng, checked).await?;
+        pause(&mut rng).await;
+    }
+    Ok(())
+}
+
+/// Keeps its worker busy for 0.4 s, with ordinary requests in between, and counts its moves.
+pub async fn hog(
+    stream: impl Stream,
+    mut rng: Rng,
+    checked: &Checked,
+    moves: &Cell<u64>,
+) -> Result<()> {
+    let (mut client, mut last_worker) = (Hyper::start(stream).await?, None);
+    for _ in 0..20 {
+        let response = client.send(Request::get("/spin/20000").body(Bytes::new())?).await?;
+        let worker = response.collect().await?.to_bytes();
+        if last_worker.replace(worker.clone()).is_some_and(|last| last != worker) {
+            moves.update(|count| count + 1);
+        }
+        client.ask(&mut rng, checked).await?;
+    }
+    Ok(())
+}
+
+struct Hyper(http1::SendRequest<Full<Bytes>>);
+
+impl Hyper {
+    async fn start(stream: impl Stream) -> Result<Self> {
+        let (client, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(Self(client))
+    }
+
+    async fn ask(&mut self, rng: &mut Rng, checked: &Checked) -> Result<()> {
+        let (request, mut expected) = request(rng)?;
+        let mut response = self.send(request).await?;
         expected.check_status(response.status())?;
         while let Some(frame) = response.frame().await {
             expected.check_piece(&frame?.into_data().unwrap_or_default(), checked)?;
         }
-        expected.check_end(checked)?;
-        pause(&mut rng).await;
+        expected.check_end(checked)
     }
-    Ok(())
+
+    async fn send(&mut self, mut request: Request<Bytes>) -> Result<Response<Incoming>> {
+        request.headers_mut().insert("host", "localhost".try_into()?);
+        self.0.ready().await?;
+        Ok(self.0.send_request(request.map(Full::new)).await?)
+    }
 }
 
 pub async fn version_2(stream: impl Stream, mut rng: Rng, checked: &Checked) -> Result<()> {

@@ -76,6 +76,7 @@ async fn load(server: &Server, duration: Duration) -> Result<Tally> {
     let manners = CLIENTS.into_iter().flat_map(|(manner, count)| vec![manner; count]);
     let clients =
         try_join_all(manners.map(|manner| client::run(server, manner, Rng::new(), &tally)));
+    let hogs = client::provoke_rebalancing(server, &tally);
     let progress = async {
         for minute in 1.. {
             sleep(Duration::from_secs(60)).await;
@@ -83,7 +84,10 @@ async fn load(server: &Server, duration: Duration) -> Result<Tally> {
         }
         Ok(())
     };
-    timeout(duration, async { tokio::try_join!(clients, progress) }).await.ok().transpose()?;
+    timeout(duration, async { tokio::try_join!(clients, hogs, progress) })
+        .await
+        .ok()
+        .transpose()?;
     Ok(tally)
 }
 
