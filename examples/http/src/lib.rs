@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use anser::{Buffer, time};
-use anser_http::{Body, Error, Event, Request, Response, Result, Router, StatusCode};
+use anser_http::{Body, Error, Request, Response, Result, Router, ServerEvent, StatusCode};
 use serde::Serialize;
 
 const GREETING: &str = "Hello, World!";
@@ -138,7 +138,7 @@ fn events(_: &mut Request) -> Response {
     Response::events(async |events| {
         for count in 0_u64.. {
             let count = count.to_string();
-            events.send(Event::new(&count).with_id(&count)).await;
+            events.send(ServerEvent::new(&count).with_id(&count)).await;
             time::sleep(Duration::from_secs(1)).await?;
         }
         Ok(())

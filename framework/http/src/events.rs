@@ -17,10 +17,10 @@ impl Response {
     /// dropped, when the client goes or the server drains; browsers then reconnect.
     ///
     /// ```
-    /// use anser_http::{Event, Response};
+    /// use anser_http::{ServerEvent, Response};
     ///
     /// let response = Response::events(async |events| {
-    ///     events.send(Event::new("hello").with_name("greeting")).await;
+    ///     events.send(ServerEvent::new("hello").with_name("greeting")).await;
     ///     Ok(())
     /// });
     /// ```
@@ -46,21 +46,21 @@ pub struct EventWriter<'a>(&'a mut BodyWriter);
 
 impl EventWriter<'_> {
     /// Sends `event`, and waits if the client is behind.
-    pub async fn send(&mut self, event: Event<'_>) {
+    pub async fn send(&mut self, event: ServerEvent<'_>) {
         self.0.send(event.encode()).await;
     }
 }
 
 /// One event. No text in it can start another field or event.
 #[derive(Clone, Copy, Debug)]
-pub struct Event<'a> {
+pub struct ServerEvent<'a> {
     data: &'a str,
     name: Option<&'a str>,
     id: Option<&'a str>,
     retry: Option<Duration>,
 }
 
-impl<'a> Event<'a> {
+impl<'a> ServerEvent<'a> {
     /// An event that carries `data`. Each kind of line break arrives as `\n`.
     pub fn new(data: &'a str) -> Self {
         Self { data, name: None, id: None, retry: None }
@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn line_breaks_start_no_field_and_no_event() {
-        let event = Event::new(" a\r\n\nid: 1\rb\n").with_name("x\n\ndata: y");
+        let event = ServerEvent::new(" a\r\n\nid: 1\rb\n").with_name("x\n\ndata: y");
         let event = event.with_id("1\r\0").with_retry(Duration::from_secs(2));
         let expected = "event: x  data: y\nid: 1  \nretry: 2000\n\
                         data:  a\ndata: \ndata: id: 1\ndata: b\ndata: \n\n";

@@ -57,7 +57,7 @@ pub use multer;
 pub use self::{body::SendBody, tower::TowerService};
 pub use body::{Body, BodyWriter, Chunk};
 pub use error::{Error, Result};
-pub use events::{Event, EventWriter};
+pub use events::{EventWriter, ServerEvent};
 #[cfg(feature = "files")]
 pub use files::Files;
 pub use headers::Headers;

@@ -1,6 +1,6 @@
 use anser::sync::Topics;
 use anser_http::websocket::SharedMessage;
-use anser_http::{Event, Response, Router};
+use anser_http::{Response, Router, ServerEvent};
 
 use super::frames::{BINARY, CLOSE, TEXT, close_code, masked};
 use crate::client::{Site, get};
@@ -47,7 +47,7 @@ fn one_topic_serves_websocket_events_and_a_raw_connection() {
         .get("/events", move |_| {
             let news = second.subscribe(7);
             Response::events(async move |events| {
-                events.send(Event::new(news.recv().await?.as_text().unwrap())).await;
+                events.send(ServerEvent::new(news.recv().await?.as_text().unwrap())).await;
                 Ok(())
             })
         })
