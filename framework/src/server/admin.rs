@@ -19,6 +19,8 @@ use crate::net::Target;
 use crate::{Driver, QueueSizes};
 
 const CONNECTIONS_MAX: usize = 32;
+/// Those of its connections, its loop and its listener.
+pub(super) const DESCRIPTORS_MAX: usize = CONNECTIONS_MAX + 4;
 /// Bounds the lingering close of a client that has its answer and stays.
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 

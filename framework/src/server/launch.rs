@@ -46,6 +46,7 @@ impl Server {
         let listening =
             listeners.iter().flatten().flatten().count() + kept * usize::from(estate.is_kept);
         let own = workers * 3 + listening + (descriptors / 16).clamp(8, DESCRIPTORS_SPARE_MAX);
+        let own = own + self.admin.as_ref().map_or(0, |_| super::admin::DESCRIPTORS_MAX);
         let room = descriptors.saturating_sub(own) / self.descriptors_per_connection;
         let (driver, queue_sizes) = (self.driver, self.queue_sizes);
         // On this thread, so that a new runtime inherits no worker's pinning.

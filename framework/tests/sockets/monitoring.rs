@@ -9,6 +9,7 @@ use std::thread;
 
 use anser::monitor::{Counter, Gauge, Histogram, Metrics};
 use anser::{Conn, Driver, Server, ServerHandle, coro, task};
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::support::*;
 
@@ -282,4 +283,24 @@ fn flood_of_panics_and_failures_is_counted_but_barely_logged() {
             assert!(allowed.contains(&log().matches(text).count()), "{}", log());
         }
     });
+}
+
+#[test]
+fn default_limit_on_connections_leaves_descriptors_for_the_admin_address() {
+    let Some(mut twin) = Twin::start() else {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(100), maximum: Some(100) }).unwrap();
+        let server = watched(Driver::Epoll).serve(echo).start().unwrap();
+        println!("listening on {} {}", server.local_addr(), admin(&server));
+        return server.join().unwrap();
+    };
+    let (address, admin) = twin.listening();
+    let admin = admin.parse().unwrap();
+    let _crowd: Vec<_> = (0..100).map(|_| connect(address)).collect();
+    eventually("the listener pauses", || {
+        let metrics = ask(admin, "GET /metrics HTTP/1.1\r\n\r\n").1;
+        metrics.contains("reason=\"connection_limit\"} 1\n")
+    });
+    let _silent: Vec<_> = (0..16).map(|_| connect(admin)).collect();
+    let metrics = ask(admin, "GET /metrics HTTP/1.1\r\n\r\n").1;
+    assert!(metrics.contains("reason=\"accept_error\"} 0\n"), "{metrics}");
 }
