@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::{Arc, Barrier, mpsc};
 
 use anser::net::{self, Address, Datagram};
 use anser::{Driver, Server, task, time};
@@ -16,6 +17,7 @@ on_both_drivers!(
     proxy_header_gives_addresses_to_tcp_and_unix_connections,
     datagrams_of_every_size_come_back_whole,
     each_datagram_of_a_batch_reaches_one_of_the_waiting_tasks,
+    drain_handles_every_datagram_that_left_the_socket,
 );
 
 fn two_workers(driver: Driver) -> Server {
@@ -139,6 +141,34 @@ fn datagrams_of_every_size_come_back_whole(driver: Driver) {
     assert_eq!(rival.start().unwrap_err().kind(), ErrorKind::AddrInUse);
     server.drain();
     server.join().unwrap();
+}
+
+/// The first handler holds the core while the rest arrive and the drain is ordered. The receiving
+/// task then uses up its turn in the middle of a batch, and the drain begins.
+fn drain_handles_every_datagram_that_left_the_socket(driver: Driver) {
+    const COUNT: usize = 200;
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let (gate, (handled, notes)) = (Arc::new(Barrier::new(2)), mpsc::channel());
+    let held = gate.clone();
+    let handler = move |_, datagram: Datagram| {
+        if *datagram.bytes == *b"hold" {
+            (0..2).for_each(|_| _ = held.wait());
+        } else {
+            handled.send(()).unwrap();
+        }
+        async {}
+    };
+    let server = Server::new().adopt(socket.try_clone().unwrap()).driver(driver).workers(1);
+    let server = server.serve_udp(handler).start().unwrap();
+    let client = udp_client(socket.local_addr().unwrap());
+    client.send(b"hold").unwrap();
+    gate.wait();
+    (0..COUNT).for_each(|_| _ = client.send(b"?").unwrap());
+    server.drain();
+    gate.wait();
+    server.join().unwrap();
+    let left = std::iter::from_fn(|| socket.recv(&mut [0]).ok()).count();
+    assert_eq!(notes.try_iter().count() + left, COUNT);
 }
 
 fn each_datagram_of_a_batch_reaches_one_of_the_waiting_tasks(driver: Driver) {
