@@ -87,7 +87,7 @@ async fn connect(
 
 /// Keeps the whole soak to a fraction of a core.
 pub async fn pause(rng: &mut Rng) {
-    sleep(Duration::from_millis(rng.u64(..200))).await;
+    sleep(Duration::from_millis(rng.u64(..300))).await;
 }
 
 async fn converse(
