@@ -19,9 +19,9 @@ pub(crate) struct Header {
 pub(crate) const HEADER_SIZE: usize = size_of::<Header>();
 const CAPACITY_MIN: usize = 256;
 const CAPACITY_MAX: usize = 1 << 31;
-/// Powers of two from 256 bytes to 4 MiB.
-const CLASSES: usize = 15;
-/// A class keeps this many spare bytes at most, until they are trimmed.
+/// Powers of two from 256 bytes to 32 MiB.
+const CLASSES: usize = 18;
+/// A class takes no more spare blocks once it has this many bytes, until they are trimmed.
 const SPARE_BYTES_MAX: usize = 16 << 20;
 /// From this size on, glibc at first maps a block by itself.
 pub(crate) const LARGE_SIZE: usize = 128 << 10;

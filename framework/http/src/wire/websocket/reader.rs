@@ -162,6 +162,10 @@ impl Assembly {
 
     fn add(&mut self, masked: &[u8]) -> Result<(), Fault> {
         let start = self.bytes.len();
+        // A frame of which an eighth has come earns its room, and need not move again.
+        if start + masked.len() >= self.missing / 8 {
+            self.bytes.reserve(self.missing);
+        }
         self.bytes.extend_from_slice(masked);
         self.mask.apply(&mut self.bytes[start..]);
         self.missing -= masked.len();
