@@ -14,6 +14,7 @@ use std::task::{Context, Poll, Waker};
 use anser::{Pooled, PooledFuture};
 
 use super::Routes;
+use super::handler::Plain;
 use crate::request::Departure;
 use crate::{Limits, Request, Response};
 
@@ -75,18 +76,21 @@ impl App {
     /// Routes the request and runs its handler as far as it goes without waiting.
     #[inline]
     pub(crate) fn dispatch(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
-        let endpoint = self.routes.resolve(&mut request);
-        let Some(plain) = endpoint.handler.as_plain() else {
-            return self.start(request);
-        };
-        endpoint.label.enter();
+        let Some(plain) = self.route(&mut request) else { return self.start(request) };
         let response = plain(&mut request);
         Dispatched::Ready(request, response)
     }
 
-    /// Most async handlers never wait, and one poll in place spares them a task.
+    /// The first half of a dispatch: the handler to call now, if it is a plain one.
+    #[inline(always)]
+    pub(crate) fn route(&self, request: &mut Request) -> Option<&Plain> {
+        let endpoint = self.routes.resolve(request);
+        endpoint.handler.as_plain().inspect(|_| endpoint.label.enter())
+    }
+
+    /// The second half, for any other. Most never wait, and one poll in place spares them a task.
     #[inline(never)]
-    fn start(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
+    pub(crate) fn start(self: &Rc<Self>, mut request: Pooled<Request>) -> Dispatched {
         let (app, departure) = (Rc::clone(self), request.departure.clone());
         let mut answer = PooledFuture::new(async move {
             let endpoint = app.routes.endpoint(request.endpoint);

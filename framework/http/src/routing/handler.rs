@@ -39,7 +39,7 @@ enum Function {
     Async(Arc<dyn AsyncFunction>),
 }
 
-pub(super) type Plain = dyn Fn(&mut Request) -> Response + Send + Sync;
+pub(crate) type Plain = dyn Fn(&mut Request) -> Response + Send + Sync;
 
 pub(super) type Layer = Arc<dyn AsyncLayer>;
 

@@ -27,7 +27,7 @@ impl Answers {
     }
 
     /// Notes the response to a request whose head was read in the turn that began at `asked`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(&self, status: StatusCode, asked: Instant) {
         match status {
             StatusCode::OK => self.ok.add(1),

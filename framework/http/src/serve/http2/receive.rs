@@ -10,7 +10,7 @@ use super::upload::Upload;
 use crate::routing::Dispatched;
 use crate::wire::http2::frame::{self, WINDOW_MAX};
 use crate::wire::http2::{self as wire, Data, ErrorCode, Frame, Refusal, StreamId, Terms};
-use crate::{IntoResponse, Request};
+use crate::{IntoResponse, Request, Response};
 
 /// An error here ends the connection.
 type Handled = Result<(), ErrorCode>;
@@ -77,24 +77,44 @@ impl Connection {
 
     /// A request that is whole becomes a stream only if its response cannot leave at once.
     #[inline(always)]
-    fn answer(&mut self, id: StreamId, request: Pooled<Request>) {
-        let link = &mut self.link;
+    fn answer(&mut self, id: StreamId, mut request: Pooled<Request>) {
         let head_only = matches!(request.head.method, Method::HEAD);
-        let room = link.room(link.session.stream_window.into()) as u64;
-        let mut dispatched = link.core.app.dispatch(request);
-        match dispatched {
-            Dispatched::Ready(request, ref mut response)
-                if !response.body.is_streamed() && response.body.length() <= Some(room) =>
-            {
-                link.core.app.recycle(request);
-                if link.write_head(id, response, head_only, link.now)
-                    && let Some(body) = response.body.whole()
-                {
-                    link.write_data(id, body, true);
-                }
-            }
-            dispatched => self.add(Stream::answering(id, dispatched, head_only, None, &self.link)),
+        // Not through `dispatch`, whose result would be a copy of the response.
+        let Some(plain) = self.link.core.app.route(&mut request) else {
+            return self.answer_async(id, request, head_only);
+        };
+        let response = plain(&mut request);
+        self.respond(id, request, response, head_only);
+    }
+
+    #[inline(never)]
+    fn answer_async(&mut self, id: StreamId, request: Pooled<Request>, head_only: bool) {
+        match self.link.core.app.start(request) {
+            Dispatched::Ready(request, response) => self.respond(id, request, response, head_only),
+            waiting => self.add(Stream::answering(id, waiting, head_only, None, &self.link)),
         }
+    }
+
+    #[inline(always)]
+    fn respond(
+        &mut self,
+        id: StreamId,
+        request: Pooled<Request>,
+        mut response: Response,
+        head_only: bool,
+    ) {
+        let link = &mut self.link;
+        let room = link.room(link.session.stream_window.into());
+        if response.body.whole().is_none_or(|body| body.len() > room) {
+            let ready = Dispatched::Ready(request, response);
+            return self.add(Stream::answering(id, ready, head_only, None, &self.link));
+        }
+        if link.write_head(id, &response, head_only, link.now)
+            && let Some(body) = response.body.whole()
+        {
+            link.write_data(id, body, true);
+        }
+        link.core.app.recycle(request);
     }
 
     #[inline(never)]
