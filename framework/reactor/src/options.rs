@@ -22,6 +22,8 @@ pub enum SocketOption {
     UserTimeout(Option<Duration>),
     /// `SO_SNDBUF`, in bytes.
     SendBuffer(u32),
+    /// `TCP_NOTSENT_LOWAT`: how many bytes the kernel takes beyond those that it can send at once.
+    UnsentMax(u32),
     /// `SO_RCVBUF`, in bytes.
     RecvBuffer(u32),
     /// How many routers a unicast packet may pass.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anser::net::SocketOption;
 use anser::time;
 use anser_http::{Request, Result, Router};
 
@@ -145,6 +146,22 @@ fn uploads_that_lie_unread_get_few_wide_windows_between_them() {
             }
         }
         assert_eq!(wide_count, 4);
+        Ok(())
+    });
+}
+
+#[test]
+fn late_answer_does_not_wait_behind_megabytes_in_the_kernel() {
+    on_socket(&Site::example(), async |mut peer| {
+        peer.conn.set_option(SocketOption::RecvBuffer(128 << 10))?;
+        peer.open_all_windows();
+        let long = peer.get("/bytes/100000000");
+        time::sleep(Duration::from_millis(200)).await?;
+        let short = peer.get("/");
+        time::sleep(Duration::from_millis(200)).await?;
+        peer.reply(short).await?;
+        let ahead = peer.streams[&long].reply.body.len();
+        assert!(ahead < 2 << 20, "{ahead} bytes came first");
         Ok(())
     });
 }

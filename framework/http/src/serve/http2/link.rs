@@ -4,6 +4,7 @@ use std::mem;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anser::net::SocketOption;
 use anser::time::{self, Instant};
 use anser::{Buffer, Conn};
 
@@ -78,8 +79,11 @@ impl Link {
         self.core.app.limits()
     }
 
-    /// Writes the server's preface.
+    /// Writes the server's preface, and keeps the kernel from queueing megabytes, which no later
+    /// stream could overtake.
     pub(super) fn greet(&mut self) {
+        // A Unix socket has no such setting, and small buffers anyway.
+        let _ = self.conn.set_option(SocketOption::UnsentMax(BACKLOG_SIZE as u32));
         let Limits { streams_max, head_max, .. } = *self.limits();
         frame::write_settings(&mut self.out, streams_max, head_max);
         frame::write_window_update(&mut self.out, 0, RECEIVE_WINDOW - WINDOW_DEFAULT);

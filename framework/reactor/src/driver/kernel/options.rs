@@ -19,6 +19,7 @@ pub(super) fn set(socket: &Socket, option: SocketOption) -> io::Result<()> {
         }
         SocketOption::UserTimeout(timeout) => socket.set_tcp_user_timeout(timeout),
         SocketOption::SendBuffer(bytes) => socket.set_send_buffer_size(size(bytes)),
+        SocketOption::UnsentMax(bytes) => socket.set_tcp_notsent_lowat(bytes),
         SocketOption::RecvBuffer(bytes) => socket.set_recv_buffer_size(size(bytes)),
         SocketOption::Hops(hops) => {
             // An IPv6 socket may carry IPv4 too.
