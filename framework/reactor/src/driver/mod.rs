@@ -90,6 +90,8 @@ pub(crate) struct RecvHint {
     pub(crate) bulk: bool,
     /// It emptied the socket, so a try before the next arrival is wasted.
     pub(crate) emptied: bool,
+    /// How many bytes may arrive unasked, if it was one in a run of whole messages.
+    pub(crate) run_size: usize,
 }
 
 impl RecvHint {
@@ -98,8 +100,8 @@ impl RecvHint {
     pub(crate) fn multishot_total(self) -> Option<usize> {
         match self.bulk {
             false => Some(RECV_TOTAL_MAX),
-            // A full buffer ends it, as joining two of them would cost a large copy.
-            true => self.emptied.then_some(LARGE_BUFFER_SIZE),
+            // In a stream a full buffer ends it, as joining two of them would cost a large copy.
+            true => self.emptied.then_some(self.run_size.max(LARGE_BUFFER_SIZE)),
         }
     }
 }

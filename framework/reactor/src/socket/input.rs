@@ -11,6 +11,9 @@ use crate::task::Waiter;
 use crate::time::Instant;
 use crate::{Condition, Conn, Event, Failure, RecvMode};
 
+/// Arming a receive costs a tenth of a 16 KiB echo, so one receive serves many of those.
+const RUN_SIZE_MAX: usize = 256 << 10;
+
 impl Sockets {
     #[inline]
     pub(crate) fn input(&self, slot: u32) -> Lease {
@@ -117,7 +120,11 @@ impl Socket {
         if wanted {
             let (bulk, emptied) =
                 (self.flags.contains(Flags::BULK), self.flags.contains(Flags::EMPTIED));
-            turn.driver.recv(self.target(turn.slot), RecvHint { bulk, emptied });
+            let run_size = match self.flags.contains(Flags::IN_RUN) {
+                true => RUN_SIZE_MAX.min(turn.limits.input_max / 4),
+                false => 0,
+            };
+            turn.driver.recv(self.target(turn.slot), RecvHint { bulk, emptied, run_size });
             self.flags.insert(Flags::RECEIVING);
         }
     }
@@ -199,6 +206,9 @@ impl Core {
         // What follows a full buffer is the tail of something large, however short it is.
         let is_tail = socket.flags & (Flags::BULK | Flags::EMPTIED) == Flags::BULK;
         socket.flags.set(Flags::BULK, is_tail || bytes.len() >= SMALL_BUFFER_SIZE);
+        let is_whole =
+            socket.flags.contains(Flags::EMPTIED) && bytes.len() <= LARGE_BUFFER_SIZE / 2;
+        socket.flags.set(Flags::IN_RUN, is_whole);
         socket.flags.set(Flags::EMPTIED, !filled);
         socket.idle_since = Instant::NEVER;
         if socket.phase > Phase::Open {

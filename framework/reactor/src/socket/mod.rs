@@ -180,6 +180,8 @@ bitflags! {
         const PLACED = 1 << 22;
         /// It has an entry among the proxied addresses.
         const PROXIED = 1 << 23;
+        /// The last two receives emptied the socket, the second with half a large buffer to spare.
+        const IN_RUN = 1 << 24;
     }
 }
 
