@@ -5,6 +5,9 @@
 //! Queues, timeouts, back-pressure and closing are written once, here; a driver
 //! only turns operations into completions.
 
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("Anser needs Linux on a 64-bit machine");
+
 mod adapter;
 mod address;
 mod balance;

@@ -39,7 +39,7 @@ impl Watchdog {
         let interval = (threshold / LOOKS_PER_THRESHOLD).clamp(INTERVAL_MIN, INTERVAL_MAX);
         let alarms = pulses.iter().map(|_| Alarm::new(interval).map(Arc::new));
         let alarms = alarms.collect::<io::Result<_>>()?;
-        let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+        let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let rounds = Rounds { pulses, alarms, dismissal: dismissal.clone(), threshold, interval };
         let thread = thread::Builder::new().name("anser-watchdog".into()).spawn(|| rounds.run())?;
         Ok(Self { dismissal, thread: Some(thread) })
@@ -128,6 +128,8 @@ impl Rounds {
         // A signal fails it, and so does a limit on descriptors that is below their count.
         if poll(&mut polled, is_sampling.then_some(&timespec(self.interval))).is_err() {
             thread::sleep(self.interval);
+            rung.fill(true);
+            return rustix::io::read(&*self.dismissal, &mut [0; 8]).is_ok();
         }
         rung.clear();
         rung.extend(polled.iter().map(|polled| !polled.revents().is_empty()));

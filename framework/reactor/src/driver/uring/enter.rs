@@ -4,7 +4,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use io_uring::types::{SubmitArgs, TimeoutFlags, Timespec};
+use io_uring::types::{SubmitArgs, Timespec};
 use io_uring::{EnterFlags, opcode};
 
 use super::{Token, Uring, batching};
@@ -22,9 +22,9 @@ impl Uring {
     pub(super) fn offer_alarm(&mut self, now: Instant, until: Instant) {
         if self.alarm == Instant::NEVER && ALARM_RANGE.contains(&(until - now)) {
             self.alarm = until;
-            *self.memory.alarm_time = Timespec::from(until - Instant::ZERO);
-            let timeout = opcode::Timeout::new(&raw const *self.memory.alarm_time);
-            let entry = timeout.flags(TimeoutFlags::ABS).build();
+            // Relative, since older kernels read an absolute time without its time namespace.
+            *self.memory.alarm_time = Timespec::from(until - now);
+            let entry = opcode::Timeout::new(&raw const *self.memory.alarm_time).build();
             // SAFETY: The time lies in `memory`, and changes only once this has completed.
             unsafe { self.submit(entry, Token::new(Token::ALARM, 0, 0)) };
         }

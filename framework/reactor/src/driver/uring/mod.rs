@@ -45,6 +45,8 @@ pub(super) struct Uring {
     cut_short: bool,
     files: Files,
     doorbell: Arc<EventFd>,
+    /// Whether the next wait must begin to read it.
+    doorbell_idle: bool,
     enter_flags: EnterFlags,
     /// Whether a multishot receive can be told when to stop, as from Linux 6.17.
     bounded_multishot: bool,
@@ -119,6 +121,7 @@ impl Uring {
             cut_short: false,
             files: Files::default(),
             doorbell,
+            doorbell_idle: true,
             enter_flags,
             bounded_multishot: true,
             alarm: Instant::NEVER,
@@ -133,7 +136,6 @@ impl Uring {
         if uring.bounded_multishot {
             uring.files = Files::register(&uring.ring);
         }
-        uring.listen_for_doorbell();
         Ok(uring)
     }
 
@@ -194,7 +196,6 @@ impl Uring {
     }
 
     fn reap(&mut self, into: &mut Vec<Completion>) {
-        let mut doorbell_rang = false;
         for entry in self.ring.completion() {
             let (kind, slot, key) = Token(entry.user_data()).parts();
             let more = cqueue::more(entry.flags());
@@ -224,14 +225,11 @@ impl Uring {
                     continue;
                 }
                 _ => {
-                    doorbell_rang |= result != Err(libc::ECANCELED);
+                    self.doorbell_idle |= result != Err(libc::ECANCELED);
                     continue;
                 }
             };
             into.push(Completion { slot, outcome });
-        }
-        if doorbell_rang {
-            self.listen_for_doorbell();
         }
     }
 
@@ -303,6 +301,9 @@ impl Driver for Uring {
     }
 
     fn wait(&mut self, now: Instant, until: Instant, into: &mut Vec<Completion>) -> io::Result<()> {
+        if std::mem::take(&mut self.doorbell_idle) {
+            self.listen_for_doorbell();
+        }
         self.offer_alarm(now, until);
         // Each pass reaps, and may take a ring of the doorbell, so only a lone pass may sleep.
         let behind = std::mem::take(&mut self.cut_short) || !self.backlog.is_empty();
