@@ -117,7 +117,7 @@ impl ServerHandle {
     }
 
     /// Why [`Driver::Auto`] could not use io_uring, if it could not.
-    pub fn fallback(&self) -> Option<&io::Error> {
+    pub(super) fn fallback(&self) -> Option<&io::Error> {
         self.fallback.as_ref()
     }
 
