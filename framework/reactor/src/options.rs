@@ -37,9 +37,12 @@ pub enum SocketOption {
 }
 
 impl SocketOption {
-    /// Without probes, a peer that vanishes from an idle connection would hold it for ever.
+    /// The [`KeepAlive`](Self::KeepAlive) time that TCP connections start with. Without probes, a
+    /// peer that vanishes from an idle connection would hold it for ever.
+    pub const KEEP_ALIVE_DEFAULT: Duration = Duration::from_secs(300);
+
     pub(crate) const TCP_DEFAULTS: [Self; 2] =
-        [Self::NoDelay(true), Self::KeepAlive(Some(Duration::from_secs(300)))];
+        [Self::NoDelay(true), Self::KeepAlive(Some(Self::KEEP_ALIVE_DEFAULT))];
 }
 
 impl Conn {

@@ -5,19 +5,16 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
 use super::estate::{Estate, Group, Hands, Origin};
 use super::unix;
 use crate::net::target::Form;
-use crate::net::{Address, Target};
+use crate::net::{Address, SocketOption, Target};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 pub(super) const BACKLOG: i32 = 65_535;
-/// Without probes, a peer that vanishes from an idle connection would hold its slot for ever.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
 
 /// Where a server listens.
 pub(super) enum Place {
@@ -179,7 +176,7 @@ impl Binding<'_> {
 /// Sets on a TCP listener what its connections should have.
 fn set_inherited_options(listener: &Socket) -> io::Result<()> {
     listener.set_tcp_nodelay(true)?;
-    listener.set_tcp_keepalive(&KEEPALIVE)
+    listener.set_tcp_keepalive(&TcpKeepalive::new().with_time(SocketOption::KEEP_ALIVE_DEFAULT))
 }
 
 pub(super) fn explain(address: &Address, error: &io::Error) -> io::Error {

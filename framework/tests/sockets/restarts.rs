@@ -276,11 +276,13 @@ fn heir_has_no_pinning_and_no_stray_descriptor(driver: Driver) {
     let descriptors = |process| fs::read_dir(format!("/proc/{process}/fd")).unwrap().count();
     // The first may have been given some by whatever runs the tests.
     await_end(deployment.restart("2"));
-    let before = descriptors(deployment.main);
+    // A worker opens a file for a moment to read its load.
+    let counts = (0..5).map(|_| (thread::sleep(millis(20)), descriptors(deployment.main)).1);
+    let before = counts.min().unwrap();
     let client = connect(deployment.address(0));
     greeting(&client);
     deployment.restart("2");
-    eventually("it has as many", || descriptors(deployment.main) == before);
+    eventually("it has no more", || descriptors(deployment.main) <= before);
     let cpus = "Cpus_allowed_list:";
     assert_eq!(status(deployment.main, cpus).unwrap(), status("thread-self", cpus).unwrap());
 }
