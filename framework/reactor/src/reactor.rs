@@ -211,6 +211,9 @@ impl Reactor {
             let again = std::mem::take(&mut self.active);
             self.trim_due = if again { core.now + TRIM_INTERVAL } else { Instant::NEVER };
             core.trim();
+            if !again {
+                core.driver.rest();
+            }
         }
         Ok(())
     }

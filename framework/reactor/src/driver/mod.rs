@@ -43,7 +43,7 @@ pub struct QueueSizes {
     pub submissions: u16,
     /// Entries in the completion queue.
     pub completions: u16,
-    /// The most 4 KiB receive buffers lent to the kernel; an eighth as many are 64 KiB.
+    /// The most 4 KiB receive buffers lent to the kernel; a quarter as many are 64 KiB.
     pub buffers: u16,
 }
 
@@ -151,6 +151,9 @@ pub(crate) trait Driver {
     fn enable_batching(&mut self) -> bool {
         false
     }
+
+    /// Gives back the memory that it needs only under load.
+    fn rest(&mut self) {}
 
     fn doorbell(&self) -> Arc<dyn Doorbell>;
 }

@@ -8,8 +8,9 @@ use crate::operations::Operations;
 use crate::time::Instant;
 use crate::timers::Timers;
 
-/// If all starved sockets tried again in each turn, a crowd would cost its square.
-const RETRIES_MAX: usize = 64;
+/// If all starved sockets tried again in each turn, a crowd would cost its square. And these go
+/// first, so more of them would take the large buffers and starve as many others.
+const RETRIES_MAX: usize = 16;
 
 /// The parts of the core that a socket needs to settle.
 pub(super) struct Settling<'a> {

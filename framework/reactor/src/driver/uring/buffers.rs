@@ -10,9 +10,12 @@ use std::ptr::NonNull;
 use anser_pool::{Buffer, Lease};
 use io_uring::Submitter;
 use io_uring::types::BufRingEntry;
+use rustix::mm::{Advice, madvise};
 
 /// A buffer's id carries its group in the top bit, since completions do not name the group.
 pub(super) const GROUP_SHIFT: u32 = 15;
+
+const STARTING_BYTES: usize = 64 << 10;
 
 pub(super) struct BufferRing {
     entries: NonNull<BufRingEntry>,
@@ -27,7 +30,7 @@ pub(super) struct BufferRing {
 }
 
 impl BufferRing {
-    /// Makes an empty ring of `count` entries, a power of two, that starts an eighth full.
+    /// Makes an empty ring of `count` entries, a power of two, that starts nearly empty.
     pub(super) fn new(group: u16, count: u16, buffer_size: usize) -> Self {
         let layout = layout(count.into());
         // SAFETY: The layout is not empty.
@@ -37,7 +40,7 @@ impl BufferRing {
             lent: (0..count).map(|_| None).collect(),
             vacant: (0..count).rev().collect(),
             tail: 0,
-            wanted: usize::from(count).div_ceil(16),
+            wanted: STARTING_BYTES.div_ceil(buffer_size).max(2).min(count.into()),
             group,
             buffer_size,
         }
@@ -65,6 +68,24 @@ impl BufferRing {
         // SAFETY: The caller's promise; the kernel writes no more than the entry's length.
         unsafe { buffer.set_len(filled) };
         buffer.freeze()
+    }
+
+    /// Frees the pages behind the lent buffers, which cannot themselves be taken back.
+    ///
+    /// # Safety
+    ///
+    /// The kernel has written to none of them since it was lent, and does not meanwhile.
+    pub(super) unsafe fn release_pages(&mut self) {
+        let page_size = rustix::param::page_size();
+        for buffer in self.lent.iter_mut().flatten() {
+            let room = buffer.spare_capacity_mut();
+            let before = room.as_ptr().align_offset(page_size).min(room.len());
+            let pages = &mut room[before..];
+            let size = pages.len() / page_size * page_size;
+            // SAFETY: These whole pages lie in the spare room of a buffer that we own, and by the
+            // caller's promise they hold nothing. A refusal only leaves them resident.
+            let _ = unsafe { madvise(pages.as_mut_ptr().cast(), size, Advice::LinuxDontNeed) };
+        }
     }
 
     #[inline]

@@ -107,7 +107,8 @@ impl Uring {
         let count = sizes.buffers.clamp(1, 1 << 15).next_power_of_two();
         let buffers = [
             BufferRing::new(0, count, SMALL_BUFFER_SIZE),
-            BufferRing::new(1, count.div_ceil(8), LARGE_BUFFER_SIZE),
+            // One call can complete 40 receives and the retries of the starved.
+            BufferRing::new(1, count.div_ceil(4), LARGE_BUFFER_SIZE),
         ];
         let mut enter_flags = EnterFlags::GETEVENTS;
         enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
@@ -337,6 +338,14 @@ impl Driver for Uring {
         let able = self.ring.params().is_feature_min_timeout();
         self.batching = able.then(|| Box::new(Batching::new(Instant::ZERO)));
         able
+    }
+
+    fn rest(&mut self) {
+        if !self.cut_short {
+            // SAFETY: Work is deferred, so the kernel receives only inside `wait`, and the last
+            // one reaped every completion.
+            unsafe { self.memory.buffers[1].release_pages() };
+        }
     }
 
     fn doorbell(&self) -> Arc<dyn Doorbell> {
