@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
 use anser::monitor::{Counter, Gauge, Histogram, Metrics};
@@ -16,6 +16,7 @@ use crate::support::*;
 on_both_drivers!(
     admin_answers_a_full_and_draining_server_and_holds_no_drain,
     figures_count_connections_and_bytes,
+    large_messages_that_come_together_find_buffers,
     pages_list_each_task_once_and_no_payload,
     stuck_worker_is_named_and_hangs_no_scrape,
 );
@@ -172,6 +173,25 @@ fn own_metrics_are_escaped_and_bad_ones_left_out() {
         assert!(!own.iter().any(|line| line.ends_with("777")), "{own:#?}");
         Ok(())
     });
+}
+
+fn large_messages_that_come_together_find_buffers(driver: Driver) {
+    let server = server(driver).serve(echo).start().unwrap();
+    let clients: Vec<_> = (0..48).map(|_| connect(server.local_addr())).collect();
+    let starved = || metrics(&server).sum("anser_pool_starved_total", &[]);
+    let is_fed = || {
+        let (before, gate) = (starved(), Arc::new(Barrier::new(2)));
+        let held = gate.clone();
+        drop(server.cores().on_core(0, move || (held.wait(), held.wait())));
+        gate.wait();
+        clients.iter().for_each(|mut client| client.write_all(noise(0, 7000)).unwrap());
+        gate.wait();
+        clients.iter().for_each(|client| expect(client, noise(0, 7000)));
+        starved() == before
+    };
+    // The first messages come in small buffers, and the ring of large ones must grow.
+    (0..8).for_each(|_| _ = is_fed());
+    eventually("none has to wait for a buffer", is_fed);
 }
 
 fn pages_list_each_task_once_and_no_payload(driver: Driver) {

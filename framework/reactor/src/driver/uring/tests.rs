@@ -77,3 +77,21 @@ fn lone_completion_does_not_wait_for_a_whole_batch() {
     uring.wait(now, now + PATIENCE, &mut Vec::new()).unwrap();
     assert!(Kernel::clock() - start < PATIENCE);
 }
+
+#[test]
+fn buffers_that_were_lent_through_a_rest_bring_their_bytes() {
+    let Some(mut uring) = ring(QueueSizes::default()) else { return };
+    let (socket, mut peer) = UnixStream::pair().unwrap();
+    let (message, mut completions) = (vec![7; 30_000], Vec::new());
+    uring.wait(Instant::ZERO, Instant::ZERO, &mut completions).unwrap();
+    uring.rest();
+    peer.write_all(&message).unwrap();
+    let target = Target { slot: 0, fd: socket.as_raw_fd() };
+    uring.recv(target, RecvHint { bulk: true, ..RecvHint::default() });
+    while completions.is_empty() {
+        uring.wait(Instant::ZERO, Instant::NEVER, &mut completions).unwrap();
+    }
+    uring.rest();
+    let Outcome::Received { bytes: Ok(bytes), .. } = &completions[0].outcome else { panic!() };
+    assert!(**bytes == *message);
+}
