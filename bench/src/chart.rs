@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use crate::contenders::Role;
 
 const COLUMNS: usize = 2;
-const PANEL_WIDTH: usize = 440;
+const PANEL_WIDTH: usize = 500;
 const NAME_WIDTH: usize = 120;
 const BAR_WIDTH_MAX: f64 = 240.0;
 const ROW_HEIGHT: usize = 19;
