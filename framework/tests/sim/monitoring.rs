@@ -27,7 +27,8 @@ fn figures_add_up_while_connections_move() {
         }
         Ok(())
     }
-    reliable(50).run(async || {
+    // Or every move might be refused.
+    reliable(50).without(sim::Faults::FULL_QUEUES).run(async || {
         let server = sim::start(server().serve_movable(wander)).await?;
         let (mut kept, mut bytes) = (Vec::new(), 0);
         for _ in 0..4 {
@@ -58,7 +59,8 @@ fn admin_answers_through_a_drain_and_ends_with_it() {
         assert!(get(&server, "/readyz").await?.starts_with("HTTP/1.1 200"));
         server.drain();
         assert!(get(&server, "/readyz").await?.starts_with("HTTP/1.1 503"));
-        assert!(get(&server, "/tasks").await?.contains(" close "));
+        let page = get(&server, "/tasks").await?;
+        assert!(page.contains(&client.local_addr()?.to_string()), "{page}");
         let _silent = net::connect("127.0.0.1:7001").await?;
         let began = time::now();
         drop(client);
@@ -163,7 +165,8 @@ fn peer_that_never_reads_counts_as_shed_load() {
             conn.write(vec![0; 100_000]);
         }
     }
-    reliable(5).run(async || {
+    // A failed accept would count too.
+    reliable(5).without(sim::Faults::FULL_QUEUES).run(async || {
         let server = sim::start(server().serve(flood)).await?;
         let _deaf = net::connect(server.local_addr()).await?;
         time::sleep(HOUR).await?;
