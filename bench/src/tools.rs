@@ -85,7 +85,7 @@ impl Tool {
             }
             Self::WrkMebibyte => {
                 fs::write(server.scratch.path().join("file.txt"), vec![b'x'; 1 << 20])?;
-                BROWSER.run_on("/bytes/1048576", server, count, duration)
+                Self::WrkBytes { size: 1 << 20 }.run(server, count, duration)
             }
             Self::WrkBytes { size } => {
                 BROWSER.run_on(&format!("/bytes/{size}"), server, count, duration)

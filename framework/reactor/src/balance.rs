@@ -50,8 +50,8 @@ pub(crate) struct Balancer {
 
 enum Stage {
     Watching { strikes: i8 },
-    Surveying(Box<Survey>),
-    Shedding { worker: u16, sockets: Box<FxHashSet<u32>> },
+    Surveying(Survey),
+    Shedding { worker: u16, sockets: FxHashSet<u32> },
 }
 
 impl Default for Balancer {
@@ -182,7 +182,7 @@ impl Core {
         let relief = if share >= OVERLOAD { self.find_relief(share) } else { None };
         self.balancer.stage = match (&self.balancer.stage, relief) {
             (&Stage::Watching { strikes }, Some(_)) if strikes + 1 == PATIENCE => {
-                Stage::Surveying(Box::default())
+                Stage::Surveying(Survey::default())
             }
             (&Stage::Watching { strikes }, Some(_)) => Stage::Watching { strikes: strikes + 1 },
             (Stage::Surveying(survey), Some((worker, gap))) => {
@@ -210,7 +210,7 @@ impl Core {
         // Or all overloaded cores would bury the same one.
         let mailbox = self.seat.teammate(worker.into()).expect("it has reported");
         mailbox.with_report(|report, _| report.spoken_for = self.now + PERIOD * 3);
-        Stage::Shedding { worker, sockets: Box::new(sockets) }
+        Stage::Shedding { worker, sockets }
     }
 }
 

@@ -15,9 +15,6 @@ pub(crate) struct Load {
     pub(crate) awake: u64,
     /// The thread's time at the last reading.
     thread_time: Duration,
-    /// How many connections have come from other cores, and left for them.
-    pub(crate) moved_in: u64,
-    pub(crate) moved_out: u64,
 }
 
 impl Load {

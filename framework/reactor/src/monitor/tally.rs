@@ -12,6 +12,9 @@ pub(crate) struct Tally {
     /// Of the connections that listeners brought.
     pub(crate) accepted: u64,
     pub(crate) closed: u64,
+    /// Of those that came from other cores, and left for them.
+    pub(crate) moved_in: u64,
+    pub(crate) moved_out: u64,
     /// Of all sockets, as the kernel sees them.
     pub(crate) bytes_received: u64,
     pub(crate) bytes_sent: u64,
@@ -84,16 +87,16 @@ pub fn read() -> Vec<Sample> {
 impl Core {
     fn read_figures(&mut self) -> Vec<Sample> {
         let busy = self.load.busy(&*self.host);
-        let (tally, load, pools) = (&self.tally, &self.load, anser_pool::usage());
-        let open = tally.accepted + load.moved_in - load.moved_out - tally.closed;
+        let (tally, pools) = (&self.tally, anser_pool::usage());
+        let open = tally.accepted + tally.moved_in - tally.moved_out - tally.closed;
         let stalls = Pulse::of(self.seat.number()).stalls.load(Ordering::Relaxed);
         let (count, level) = (Value::Counter, |level: usize| Value::Gauge(level as i64));
         #[rustfmt::skip]
         let own = [
             ("anser_connections", "Accepted connections that are open here.", level(open as usize)),
             ("anser_connections_accepted_total", "Connections accepted.", count(tally.accepted)),
-            ("anser_connections_moved_in_total", "Connections from other workers.", count(load.moved_in)),
-            ("anser_connections_moved_out_total", "Connections to other workers.", count(load.moved_out)),
+            ("anser_connections_moved_in_total", "Connections from other workers.", count(tally.moved_in)),
+            ("anser_connections_moved_out_total", "Connections to other workers.", count(tally.moved_out)),
             ("anser_received_bytes_total", "Bytes received on all sockets.", count(tally.bytes_received)),
             ("anser_sent_bytes_total", "Bytes sent on all sockets.", count(tally.bytes_sent)),
             ("anser_tasks", "Tasks, the server's own included.", level(self.scheduler.tasks.len())),

@@ -105,7 +105,7 @@ impl Core {
         self.driver.release(socket.target(slot), true);
         socket.timer.take().map(|timer| self.timers.remove(timer));
         self.in_flight -= 1;
-        self.load.moved_out += 1;
+        self.tally.moved_out += 1;
         let body = self.scheduler.tasks.remove(task).body;
         let frame =
             body.and_then(|mut body| body.as_mut().emigrate()).expect("the task is movable");
@@ -145,6 +145,6 @@ impl Core {
         self.scheduler.ready.push_back(task);
         self.sockets.slots[slot].reader = Link::to(Waiter::task(task).to_bits());
         self.in_flight += 1;
-        self.load.moved_in += 1;
+        self.tally.moved_in += 1;
     }
 }
