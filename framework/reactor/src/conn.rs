@@ -143,10 +143,7 @@ impl Conn {
     /// The address of the other end, or of the client that a PROXY protocol header named.
     /// On a Unix socket without such a header this fails with `Unsupported`.
     pub fn peer_addr(self) -> io::Result<SocketAddr> {
-        on_loop(|core| {
-            let fd = core.sockets.fd(self)?;
-            core.sockets.proxied(self).map_or_else(|| core.host.peer_addr(fd), |it| Ok(it.peer))
-        })
+        on_loop(|core| core.peer_addr(self))
     }
 
     /// The address of this end, or the destination that a PROXY protocol header named.

@@ -177,3 +177,17 @@ fn peer_that_never_reads_counts_as_shed_load() {
         Ok(())
     });
 }
+
+#[test]
+fn list_of_tasks_names_the_client_behind_a_proxy() {
+    reliable(10).run(async || {
+        let server = sim::start(server().proxy_protocol(true).serve(echo)).await?;
+        let conn = net::connect(server.local_addr()).await?;
+        conn.write("PROXY TCP4 192.0.2.7 192.0.2.1 4711 80\r\n");
+        round_trip(*conn, b"hello").await?;
+        let page = server.cores().tasks(TaskCursor::default(), 100).await?;
+        let peers: Vec<_> = page.tasks.iter().filter_map(|(_, task)| task.peer).collect();
+        assert_eq!(peers, ["192.0.2.7:4711".parse().unwrap()]);
+        Ok(())
+    });
+}

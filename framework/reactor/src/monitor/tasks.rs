@@ -204,7 +204,7 @@ impl Core {
             TaskState::Waiting { on: self.kind_of(held), time: self.time_in(held) }
         };
         let conn = socket.map(|socket| self.sockets.conn(socket));
-        let peer = conn.and_then(|conn| self.host.peer_addr(self.sockets.fd(conn).ok()?).ok());
+        let peer = conn.and_then(|conn| self.peer_addr(conn).ok());
         Some(TaskInfo { id: TaskId(self.scheduler.tasks.id(slot)), name, state, conn, peer })
     }
 }

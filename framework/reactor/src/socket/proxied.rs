@@ -2,10 +2,12 @@
 //!
 //! They lie in a table of their own, so that no other connection pays for them.
 
+use std::io;
 use std::net::SocketAddr;
 
 use super::{Flags, Sockets};
 use crate::Conn;
+use crate::core::Core;
 
 /// The two ends of the connection that a client made to the proxy.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +16,13 @@ pub struct Proxied {
     pub peer: SocketAddr,
     /// Where the client connected to.
     pub local: SocketAddr,
+}
+
+impl Core {
+    pub(crate) fn peer_addr(&self, conn: Conn) -> io::Result<SocketAddr> {
+        let fd = self.sockets.fd(conn)?;
+        self.sockets.proxied(conn).map_or_else(|| self.host.peer_addr(fd), |it| Ok(it.peer))
+    }
 }
 
 impl Sockets {
